@@ -1,0 +1,1 @@
+//! Configuration and resource types, quantities, durations, YAML in and out.

@@ -1,0 +1,1 @@
+//! Plans, PKI, artifacts, kubeconfig and runtimes for local control planes.

@@ -1,0 +1,1 @@
+//! Moves objects in and out of a cluster in bulk: scale and YAML snapshots.

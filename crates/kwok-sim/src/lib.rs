@@ -1,0 +1,1 @@
+//! The simulator: plays nodes, pods and other objects from stages.

@@ -1,0 +1,3 @@
+//! Creates and manages simulated Kubernetes clusters.
+
+fn main() {}

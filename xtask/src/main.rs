@@ -1,0 +1,3 @@
+//! Project chores: tests, benchmarks, images and generated pages.
+
+fn main() {}
