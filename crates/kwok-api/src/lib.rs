@@ -1,1 +1,18 @@
 //! Configuration and resource types, quantities, durations, YAML in and out.
+
+pub mod config;
+mod decode;
+mod diagnostic;
+mod document;
+pub mod duration;
+mod kwokctl_resource;
+mod label_selector;
+mod quantity;
+pub mod yaml;
+
+pub use decode::{UnknownField, nearest};
+pub use diagnostic::{Diagnostic, Severity};
+pub use document::{Document, Origin};
+pub use kwokctl_resource::KwokctlResource;
+pub use label_selector::{LabelOperator, LabelRequirement, LabelSelector, SelectorError};
+pub use quantity::{Quantity, QuantityError};

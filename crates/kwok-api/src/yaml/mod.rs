@@ -1,0 +1,114 @@
+//! YAML 1.1 and JSON, read and written as Kubernetes does.
+
+mod build;
+mod emit;
+pub(crate) mod positions;
+mod scalar;
+mod text;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use emit::{to_stream, to_string, write_document};
+pub use text::{Utf8Reader, decode_text};
+
+use crate::document::Source;
+use crate::{Diagnostic, Document};
+
+/// The most bytes in a configuration file, or in one object of a snapshot.
+pub const MAX_BYTES: usize = 64 << 20;
+/// The deepest nesting of mappings and lists.
+pub const MAX_DEPTH: usize = 120;
+/// The most memory that anchors and aliases may copy in one input.
+pub const MAX_ALIAS_BYTES: usize = 128 << 20;
+
+/// Text that is not YAML, or is past a limit.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct SyntaxError {
+    /// Counted from 1.
+    pub line: usize,
+    /// Counted from 0, in characters.
+    pub column: usize,
+    pub message: String,
+}
+
+/// Reads the first document of `text`. Empty text is null.
+pub fn parse(text: &str) -> Result<Value, SyntaxError> {
+    build::first_document(text)
+}
+
+/// Reads every document of a file, in any encoding that editors produce. Empty documents are
+/// left out. `label` names the file in messages.
+pub fn read_documents(bytes: &[u8], label: &str) -> Result<Vec<Document>, Diagnostic> {
+    if bytes.len() > MAX_BYTES {
+        return Err(too_large(label));
+    }
+    read_fragment(decode_text(bytes, label)?, label, 1)
+}
+
+/// Reads the documents in a piece of a larger file that begins at line `first_line`.
+pub fn read_fragment(
+    text: String,
+    label: &str,
+    first_line: usize,
+) -> Result<Vec<Document>, Diagnostic> {
+    let source = Arc::new(Source {
+        label: label.to_owned(),
+        text,
+        first_line,
+    });
+    let documents = match json_documents(&source.text) {
+        Some(documents) => documents,
+        None => build::all_documents(&source.text).map_err(|error| explain(&source, error))?,
+    };
+    Ok(documents
+        .into_iter()
+        .filter(|(value, _)| !value.is_null())
+        .map(|(value, range)| Document::in_source(value, Arc::clone(&source), range))
+        .collect())
+}
+
+pub(crate) fn too_large(label: &str) -> Diagnostic {
+    let message = format!("larger than the limit of {} MiB", MAX_BYTES >> 20);
+    Diagnostic::error(label, message).hint("check that this is the right file, or split it")
+}
+
+/// JSON values may follow each other without a separator, which YAML does not allow.
+fn json_documents(text: &str) -> Option<Vec<build::Spanned>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let (mut documents, mut start) = (Vec::new(), 0);
+    while let Some(value) = stream.next() {
+        documents.push((value.ok()?, start..stream.byte_offset()));
+        start = stream.byte_offset();
+    }
+    Some(documents)
+}
+
+fn explain(source: &Source, error: SyntaxError) -> Diagnostic {
+    let text_of = |line: usize| source.text.lines().nth(line - 1).unwrap_or_default();
+    let indented_by_tab = |line: usize| text_of(line).trim_start_matches(' ').starts_with('\t');
+    let line = error.line.max(1);
+    // The parser may notice a tab only at the token before or after it.
+    let tab = [line, line + 1]
+        .into_iter()
+        .find(|&near| indented_by_tab(near) && (near == line || error.message.contains("tab")));
+    if let Some(line) = tab {
+        let column = text_of(line).find('\t').unwrap_or(0);
+        return source
+            .point(line, column, "a tab is used for indentation".to_owned())
+            .hint("YAML allows only spaces there; replace the tabs");
+    }
+    let diagnostic = source.point(line, error.column, error.message);
+    if text_of(line).contains('\u{a0}') {
+        diagnostic.hint("the line has a no-break space (U+00A0); replace it with a plain space")
+    } else if text_of(line).contains("{{") {
+        diagnostic.hint("put a template in quotes or in a `|` block")
+    } else {
+        diagnostic
+    }
+}

@@ -1,0 +1,5 @@
+mod config;
+mod documents;
+mod fuzz;
+mod units;
+mod yaml;
