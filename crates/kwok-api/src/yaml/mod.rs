@@ -50,10 +50,14 @@ pub fn read_documents(bytes: &[u8], label: &str) -> Result<Vec<Document>, Diagno
 
 /// Reads the documents in a piece of a larger file that begins at line `first_line`.
 pub fn read_fragment(
-    text: String,
+    mut text: String,
     label: &str,
     first_line: usize,
 ) -> Result<Vec<Document>, Diagnostic> {
+    // Files that were joined with `cat` keep their byte-order marks.
+    if text.contains("\n\u{feff}") {
+        text = text.replace("\n\u{feff}", "\n");
+    }
     let source = Arc::new(Source {
         label: label.to_owned(),
         text,
