@@ -1,0 +1,110 @@
+use std::{path::Path, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use serde_json::Value;
+
+use crate::{Error, Request, https::Https};
+
+const RETRIES: u32 = 8;
+
+/// Carries requests to an apiserver, or in tests to a model of one.
+#[async_trait::async_trait]
+pub trait Transport: Send + Sync {
+    /// The body of a successful reply.
+    async fn fetch(&self, request: Request) -> Result<Bytes, Error>;
+    /// The body of a successful reply, as it arrives.
+    async fn open(
+        &self,
+        request: Request,
+    ) -> Result<BoxStream<'static, Result<Bytes, Error>>, Error>;
+}
+
+/// Cheap to clone; clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    transport: Arc<dyn Transport>,
+}
+
+impl Client {
+    pub fn new(transport: Arc<dyn Transport>) -> Self {
+        Self { transport }
+    }
+
+    /// Uses the current context of one kubeconfig file. `program` names us in the user agent.
+    pub async fn from_kubeconfig(path: &Path, program: &str) -> Result<Self, Error> {
+        Self::connect(&[path], None, program).await
+    }
+
+    /// Merges kubeconfig files as kubectl does; with none, uses in-cluster credentials.
+    /// `server` replaces the address alone, and needs no credentials.
+    pub async fn connect(
+        kubeconfigs: &[&Path],
+        server: Option<&str>,
+        program: &str,
+    ) -> Result<Self, Error> {
+        Ok(Self::new(Arc::new(
+            Https::connect(kubeconfigs, server, program).await?,
+        )))
+    }
+
+    /// Sends once and reads the reply as JSON.
+    pub async fn send(&self, request: Request) -> Result<Value, Error> {
+        Ok(serde_json::from_slice(&self.send_raw(request).await?)?)
+    }
+
+    /// Sends once and leaves the reply unread.
+    pub async fn send_raw(&self, request: Request) -> Result<Bytes, Error> {
+        let timeout = request.timeout;
+        within(timeout, self.transport.fetch(checked(request)?)).await
+    }
+
+    /// Repeats the request through transient failures, for about 15 seconds.
+    /// A repeated create can report that its own first attempt already exists.
+    pub async fn send_retrying(&self, request: Request) -> Result<Bytes, Error> {
+        let mut attempt = 0;
+        loop {
+            match self.send_raw(request.clone()).await {
+                Err(error) if error.is_transient() && attempt < RETRIES => {
+                    let backoff = Duration::from_millis(60 << attempt);
+                    tokio::time::sleep(error.retry_after().unwrap_or(backoff)).await;
+                    attempt += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Sends once and gives the reply's body as it arrives.
+    pub async fn open(
+        &self,
+        request: Request,
+    ) -> Result<BoxStream<'static, Result<Bytes, Error>>, Error> {
+        let timeout = request.timeout;
+        within(timeout, self.transport.open(checked(request)?)).await
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+fn checked(mut request: Request) -> Result<Request, Error> {
+    request
+        .flaw
+        .take()
+        .map_or(Ok(request), |flaw| Err(Error::Unusable(flaw)))
+}
+
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+        Err(Error::Transport(format!(
+            "the apiserver did not answer within {limit:?}"
+        )))
+    })
+}
