@@ -5,6 +5,7 @@ mod decode;
 mod diagnostic;
 mod document;
 pub mod duration;
+pub mod kubelet_step;
 mod kwokctl_resource;
 mod label_selector;
 mod quantity;

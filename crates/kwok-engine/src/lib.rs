@@ -1,1 +1,3 @@
 //! The stage engine and the kubelet model, free of I/O.
+
+pub mod kubelet;

@@ -1,0 +1,216 @@
+//! The end of a pod: its work is done, it is deleted, its deadline passes, or another writer
+//! makes its phase terminal. Each stops what still runs in the same way.
+
+use kwok_api::kubelet_step::Exit;
+
+use super::clock::{self, NEVER, Nanos, SECOND};
+use super::container::{Container, Role, State};
+use super::pod::{Pod, text};
+
+pub(super) const DEADLINE_REASON: &str = "DeadlineExceeded";
+pub(super) const DEADLINE_MESSAGE: &str =
+    "Pod was active on the node longer than the specified deadline";
+
+const DEFAULT_GRACE: Nanos = 30 * SECOND;
+/// Every container gets this long after SIGTERM, however little grace is left.
+const LEAST_GRACE: Nanos = 2 * SECOND;
+const SIGKILL_EXIT: Exit = Exit::Code(137);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Ending {
+    /// Nothing runs any more, so the terminal phase can be shown.
+    pub done: bool,
+    pub past_deadline: bool,
+    /// What the conditions say. A pod that ends with an app that never ran fails without one.
+    pub verdict: Option<Verdict>,
+}
+
+/// Stops the containers once every one of them is due. Until then they all still read running.
+pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
+    let ended_by_another = pod.is_terminal();
+    if ended_by_another {
+        pod.deadline = NEVER;
+    }
+    if pod.now < pod.deadline && pod.deadline != NEVER {
+        pod.agenda
+            .expect(pod.deadline, || "its active deadline".to_owned());
+    }
+    let (signalled, killed) = signal(pod)?;
+    let exits = plan_exits(pod, signalled, killed);
+    let last_exit = exits
+        .iter()
+        .map(|(_, at, _)| *at)
+        .max()
+        .unwrap_or(signalled);
+    let done = last_exit <= pod.now || exits.is_empty();
+    let past_deadline = pod.deadline <= last_exit.min(pod.now);
+    if past_deadline && pod.condition("Ready")["reason"] != "PodFailed" {
+        pod.agenda.event(None, "Normal", DEADLINE_REASON, || {
+            DEADLINE_MESSAGE.to_owned()
+        });
+    }
+    if pod.signalled.replace(signalled).is_none() {
+        for container in exits
+            .iter()
+            .map(|(position, ..)| &pod.containers[*position])
+        {
+            pod.agenda.event(Some(container), "Normal", "Killing", || {
+                format!("Stopping container {}", container.name)
+            });
+        }
+    }
+    if done {
+        for (position, at, exit) in exits {
+            pod.containers[position].exit(at, exit);
+        }
+        settle(pod);
+    } else {
+        pod.agenda
+            .expect(last_exit, || "its containers to stop".to_owned());
+    }
+    let verdict = if ended_by_another {
+        Some(if pod.stored["phase"] == "Succeeded" {
+            Verdict::Succeeded
+        } else {
+            Verdict::Failed
+        })
+    } else if past_deadline || init_failed_at(pod).is_some() {
+        Some(Verdict::Failed)
+    } else if done && pod.with_role(Role::App).all(Container::has_run) {
+        Some(if pod.with_role(Role::App).all(Container::succeeded) {
+            Verdict::Succeeded
+        } else {
+            Verdict::Failed
+        })
+    } else {
+        None
+    };
+    Some(Ending {
+        done,
+        past_deadline,
+        verdict,
+    })
+}
+
+/// When the pod's own work ended for good: no app or init step will run again.
+pub(super) fn work_finished_at(pod: &Pod<'_>) -> Option<Nanos> {
+    init_failed_at(pod).or_else(|| {
+        pod.with_role(Role::App)
+            .try_fold(0, |latest, app| Some(app.final_run()?.finished.max(latest)))
+    })
+}
+
+fn init_failed_at(pod: &Pod<'_>) -> Option<Nanos> {
+    pod.with_role(Role::Init)
+        .filter_map(Container::final_run)
+        .find(|run| run.failed)
+        .map(|run| run.finished)
+}
+
+/// When stopping began and when its grace runs out, if anything has told the pod to stop.
+fn signal(pod: &Pod<'_>) -> Option<(Nanos, Nanos)> {
+    let grace = clock::seconds(&pod.spec["terminationGracePeriodSeconds"]).unwrap_or(DEFAULT_GRACE);
+    // The request came at some point in that second; the end of it never cuts a wait short.
+    let deleted = pod
+        .deletion
+        .map(|it| (it.requested.saturating_add(SECOND).min(pod.now), it.grace));
+    let finished = work_finished_at(pod)
+        .filter(|_| !pod.input.stage_wrote_status)
+        .map(|at| (at, grace));
+    let overruled = (pod.is_terminal() || pod.deadline <= pod.now).then(|| {
+        // Turning Ready off is the first thing that the model does about either.
+        let ready = pod.condition("Ready");
+        let noticed = clock::read(&ready["lastTransitionTime"])
+            .filter(|_| matches!(text(&ready["reason"]), "PodFailed" | "PodCompleted"))
+            .map(|at| {
+                if pod.is_terminal() {
+                    at
+                } else {
+                    at.max(pod.deadline)
+                }
+            });
+        (noticed.unwrap_or(pod.now), grace)
+    });
+    let causes = [deleted, finished, overruled].into_iter().flatten();
+    let (first, _) = causes.clone().min()?;
+    let signalled = pod.signalled.unwrap_or(first);
+    // A later cause can shorten the grace, counted from its own time.
+    let ends =
+        causes.map(|(at, grace)| (if at == first { signalled } else { at }).saturating_add(grace));
+    Some((signalled, ends.min()?))
+}
+
+/// When and how each running container exits: sidecars after all others, last declared first.
+fn plan_exits(pod: &Pod<'_>, signalled: Nanos, killed: Nanos) -> Vec<(usize, Nanos, Exit)> {
+    let running = pod
+        .containers
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.running_since().is_some());
+    let (sidecars, others): (Vec<_>, Vec<_>) =
+        running.partition(|(_, it)| it.role == Role::Sidecar);
+    let mut exits: Vec<(usize, Nanos, Exit)> = Vec::new();
+    for (position, container) in others.into_iter().chain(sidecars.into_iter().rev()) {
+        let hook = clock::seconds(&container.spec["lifecycle"]["preStop"]["sleep"]["seconds"])
+            .unwrap_or(0);
+        let waits_for = exits
+            .iter()
+            .filter(|_| container.role == Role::Sidecar)
+            .map(|(_, at, _)| *at);
+        let sigterm = waits_for
+            .fold(signalled.saturating_add(hook), Nanos::max)
+            .min(killed);
+        let sigkill = killed.max(sigterm.saturating_add(LEAST_GRACE));
+        let stop_after = container.behaviour.stop_after(container.restarts);
+        let stopped = sigterm.saturating_add(stop_after);
+        // A process that handles SIGTERM drops its own work then; one that ignores it carries on.
+        let works_until = if stop_after == NEVER {
+            sigkill
+        } else {
+            sigterm
+        };
+        let may_exit = !pod.input.hold_exit && !pod.input.stage_wrote_status;
+        let natural = container
+            .natural_exit_at()
+            .filter(|at| may_exit && signalled < *at && *at < works_until);
+        exits.push(match natural {
+            Some(at) => (position, at, container.behaviour.exit(container.restarts)),
+            None if stopped <= sigkill => (position, stopped, container.behaviour.stop_exit),
+            None => (position, sigkill, SIGKILL_EXIT),
+        });
+    }
+    exits
+}
+
+/// Gives each container that was not running its last state.
+fn settle(pod: &mut Pod<'_>) {
+    let has_init = pod
+        .containers
+        .first()
+        .is_some_and(|first| first.role != Role::App);
+    let initialized =
+        !has_init || pod.initialized.is_some() || pod.with_role(Role::App).any(Container::has_run);
+    for (position, container) in pod.containers.iter_mut().enumerate() {
+        match &container.state {
+            State::BackingOff(run, _) => {
+                container.state = State::Exited(run.clone());
+                container.previous = None;
+            }
+            State::Creating | State::NoImage(_) => {
+                let lost = if container.role == Role::App {
+                    initialized
+                } else {
+                    position == 0 && !initialized
+                };
+                container.state = if lost { State::Lost } else { State::Creating };
+            }
+            State::Running { .. } | State::Exited(_) | State::Lost => {}
+        }
+    }
+}
