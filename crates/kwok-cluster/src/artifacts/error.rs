@@ -1,0 +1,74 @@
+use std::path::PathBuf;
+
+use super::{Request, SOURCE_VARIABLE, Source};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{SOURCE_VARIABLE} is `{0}`; it must be `local`, `release` or `conda`")]
+    UnknownSource(String),
+    #[error("`{text}` is not a version of {program}; write it like `v1.34.3` or `1.34`")]
+    Version { program: &'static str, text: String },
+    #[error("cannot use `{location}`: {reason}")]
+    Location { location: String, reason: String },
+    #[error("cannot download {url}: {reason}")]
+    Download { url: String, reason: String },
+    #[error(
+        "{url} has SHA-256 {actual}, but {expected} is published for it; the download was discarded\n\
+         hint: try again; if it repeats, a proxy or mirror is changing the file"
+    )]
+    Checksum {
+        url: String,
+        expected: String,
+        actual: String,
+    },
+    #[error("cannot take {member} out of {archive}: {reason}")]
+    Archive {
+        archive: String,
+        member: String,
+        reason: String,
+    },
+    #[error("{0}")]
+    Conda(String),
+    #[error("cannot run {}: {reason}", path.display())]
+    NotRunnable { path: PathBuf, reason: String },
+    #[error("cannot get {wanted}. Tried:\n  - {}\nhint: {hint}", tried.join("\n  - "))]
+    Unavailable {
+        wanted: String,
+        tried: Vec<String>,
+        hint: String,
+    },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    pub(super) fn location(location: &str, reason: impl ToString) -> Self {
+        Self::Location {
+            location: location.to_owned(),
+            reason: reason.to_string(),
+        }
+    }
+
+    pub(super) fn unavailable(request: &Request, tried: Vec<String>, pin: Option<Source>) -> Self {
+        let name = request.program.name;
+        let wanted = match request.floor() {
+            Some((major, minor)) => format!("{name} {major}.{minor} or later"),
+            None => format!("{name} {}", request.version),
+        };
+        let variable = request.program.variable;
+        let hint = match pin {
+            Some(_) => format!(
+                "unset {SOURCE_VARIABLE} to allow the other sources, or set {variable} to a path or URL"
+            ),
+            None => format!(
+                "put {name} on PATH, set {variable} to a path or URL, set HTTPS_PROXY if this network needs a proxy, \
+                 or install micromamba"
+            ),
+        };
+        Self::Unavailable {
+            wanted,
+            tried,
+            hint,
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! What is known about each program: where it is published, and which versions will do.
+
+use std::path::PathBuf;
+
+use semver::Version;
+
+use super::Error;
+use super::download::{Checksum, Download, parse_url};
+use super::version::Wanted;
+
+pub const DEFAULT_KUBE_VERSION: &str = "v1.34.3";
+
+/// A program and how it is distributed. In the patterns, `{n}` is the version without its `v`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Program {
+    /// The name of the executable.
+    pub name: &'static str,
+    pub(super) version_args: &'static [&'static str],
+    fit: Fit,
+    release_prefix: &'static str,
+    release_file: &'static str,
+    /// The file beside the release that holds its SHA-256.
+    checksum_file: &'static str,
+    /// Taken out of the same archive, so that it is downloaded once.
+    pub(super) companions: &'static [&'static str],
+    pub(super) conda_package: &'static str,
+    /// The official image's registry, and its name and tag there.
+    image: Option<(&'static str, &'static str)>,
+    /// The variable that names a file to use instead.
+    pub(super) variable: &'static str,
+}
+
+/// Which versions can stand in for the wanted one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fit {
+    SameMinor,
+    /// One minor either way, which is what kubectl supports.
+    ClientSkew,
+    /// Any from this major and minor on, unless the user chose a version.
+    From(u64, u64),
+}
+
+impl Program {
+    pub const KUBE_APISERVER: Self =
+        Self::kubernetes("kube-apiserver", "KWOK_KUBE_APISERVER_BINARY");
+    pub const KUBE_CONTROLLER_MANAGER: Self = Self::kubernetes(
+        "kube-controller-manager",
+        "KWOK_KUBE_CONTROLLER_MANAGER_BINARY",
+    );
+    pub const KUBE_SCHEDULER: Self =
+        Self::kubernetes("kube-scheduler", "KWOK_KUBE_SCHEDULER_BINARY");
+    pub const KUBECTL: Self = Self {
+        version_args: &["version", "--client"],
+        fit: Fit::ClientSkew,
+        conda_package: "kubernetes-client",
+        ..Self::kubernetes("kubectl", "KWOK_KUBECTL_BINARY")
+    };
+    pub const ETCD: Self = Self {
+        name: "etcd",
+        version_args: &["--version"],
+        fit: Fit::From(3, 4),
+        release_prefix: "https://github.com/etcd-io/etcd/releases/download/v{n}",
+        release_file: if cfg!(target_os = "linux") {
+            "etcd-v{n}-{os}-{arch}.tar.gz"
+        } else {
+            "etcd-v{n}-{os}-{arch}.zip"
+        },
+        checksum_file: "SHA256SUMS",
+        companions: &["etcd", "etcdctl", "etcdutl"],
+        conda_package: "etcd",
+        image: Some(("registry.k8s.io", "etcd:{n}{build}")),
+        variable: "KWOK_ETCD_BINARY",
+    };
+    pub const ETCDCTL: Self = Self {
+        name: "etcdctl",
+        version_args: &["version"],
+        variable: "KWOK_ETCDCTL_BINARY",
+        ..Self::ETCD
+    };
+    /// Exists from etcd 3.5 on.
+    pub const ETCDUTL: Self = Self {
+        name: "etcdutl",
+        fit: Fit::From(3, 5),
+        variable: "KWOK_ETCDUTL_BINARY",
+        ..Self::ETCDCTL
+    };
+    pub const PROMETHEUS: Self = Self {
+        name: "prometheus",
+        version_args: &["--version"],
+        fit: Fit::From(2, 30),
+        release_prefix: "https://github.com/prometheus/prometheus/releases/download/v{n}",
+        release_file: "prometheus-{n}.{os}-{arch}.tar.gz",
+        checksum_file: "sha256sums.txt",
+        companions: &[],
+        conda_package: "prometheus",
+        image: Some(("docker.io/prom", "prometheus:v{n}")),
+        variable: "KWOK_PROMETHEUS_BINARY",
+    };
+
+    /// Never downloaded unless the user names a location: kwokctl has it built in.
+    pub const SIMULATOR: Self = Self {
+        image: None,
+        ..Self::kubernetes("kwok", "KWOK_CONTROLLER_BINARY")
+    };
+
+    const fn kubernetes(name: &'static str, variable: &'static str) -> Self {
+        Self {
+            name,
+            version_args: &["--version"],
+            fit: Fit::SameMinor,
+            release_prefix: "https://dl.k8s.io/release/v{n}/bin/{os}/{arch}",
+            release_file: name,
+            checksum_file: "{file}.sha256",
+            companions: &[],
+            conda_package: "kubernetes-server",
+            image: Some(("registry.k8s.io", "{name}:v{n}")),
+            variable,
+        }
+    }
+
+    /// An old kubectl is better than none.
+    pub(super) fn any_version_as_last_resort(self) -> bool {
+        self.fit == Fit::ClientSkew
+    }
+}
+
+/// One program that is needed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub program: Program,
+    /// `v1.34.3`, `1.34` or `3.5.21-0`.
+    pub version: String,
+    /// The user chose `version`. Otherwise any etcd from 3.4 on will do.
+    pub version_chosen: bool,
+    /// The user's `--*-binary` value: a path or a URL, with `#member` for an archive. Never a derived default.
+    pub location: Option<String>,
+    /// The user's `*BinaryPrefix` value: a mirror of the release's directory.
+    pub release_prefix: Option<String>,
+    /// Another program, whose directory is searched first: etcdctl is best taken from beside etcd.
+    pub beside: Option<PathBuf>,
+}
+
+impl Request {
+    pub fn new(program: Program, version: impl Into<String>) -> Self {
+        Self {
+            program,
+            version: version.into(),
+            version_chosen: false,
+            location: None,
+            release_prefix: None,
+            beside: None,
+        }
+    }
+
+    /// The user's location or else the release's URL, as `get artifacts` prints it.
+    pub fn url(&self) -> Result<String, Error> {
+        if let Some(location) = self.explicit() {
+            return Ok(location.to_owned());
+        }
+        let Download { url, member, .. } = self.release()?;
+        Ok(member.map_or_else(|| url.to_string(), |member| format!("{url}#{member}")))
+    }
+
+    /// The full version of the release that this asks for: `1.33` gives a known patch of 1.33.
+    pub fn release_version(&self) -> Result<Version, Error> {
+        Ok(self.wanted()?.release())
+    }
+
+    pub(super) fn official_image(&self, mirror: Option<&str>) -> Result<Option<String>, Error> {
+        let Some((registry, pattern)) = self.program.image else {
+            return Ok(None);
+        };
+        let registry = mirror
+            .filter(|mirror| !mirror.is_empty())
+            .unwrap_or(registry)
+            .trim_end_matches('/');
+        let build = self
+            .version
+            .rsplit_once('-')
+            .and_then(|(_, build)| build.parse::<u32>().ok())
+            .unwrap_or(0);
+        let image = pattern
+            .replace("{name}", self.program.name)
+            .replace("{n}", &self.release_version()?.to_string())
+            .replace("{build}", &format!("-{build}"));
+        Ok(Some(format!("{registry}/{image}")))
+    }
+
+    pub(crate) fn explicit(&self) -> Option<&str> {
+        self.location
+            .as_deref()
+            .filter(|location| !location.is_empty())
+    }
+
+    pub(super) fn wanted(&self) -> Result<Wanted, Error> {
+        Wanted::parse(&self.version).ok_or_else(|| Error::Version {
+            program: self.program.name,
+            text: self.version.clone(),
+        })
+    }
+
+    /// The oldest version that will do, if any later one will do as well.
+    pub(super) fn floor(&self) -> Option<(u64, u64)> {
+        match self.program.fit {
+            Fit::From(major, minor) if !self.version_chosen => Some((major, minor)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn accepts_other_patches(&self) -> bool {
+        !matches!(self.program.fit, Fit::From(..))
+    }
+
+    pub(super) fn fits(&self, wanted: &Wanted, found: &Version) -> bool {
+        if let Some(floor) = self.floor() {
+            return (found.major, found.minor) >= floor;
+        }
+        let distance = found.minor.abs_diff(wanted.minor);
+        found.major == wanted.major
+            && match self.program.fit {
+                Fit::SameMinor => distance == 0,
+                Fit::ClientSkew => distance <= 1,
+                Fit::From(..) => {
+                    distance == 0 && wanted.patch.is_none_or(|patch| patch == found.patch)
+                }
+            }
+    }
+
+    pub(super) fn release(&self) -> Result<Download, Error> {
+        let program = self.program;
+        let number = self.wanted()?.release().to_string();
+        let fill = |pattern: &str| {
+            pattern
+                .replace("{n}", &number)
+                .replace("{os}", go_os())
+                .replace("{arch}", go_arch())
+        };
+        let mirror = self
+            .release_prefix
+            .as_deref()
+            .filter(|prefix| !prefix.is_empty());
+        // Kubernetes publishes its servers for Linux only. KWOK's builds for other systems may come without a checksum.
+        let unofficial = program.fit == Fit::SameMinor && !cfg!(target_os = "linux");
+        let prefix = match mirror {
+            Some(prefix) => prefix.trim_end_matches('/').to_owned(),
+            None if unofficial => {
+                fill("https://github.com/kwok-ci/k8s/releases/download/v{n}-kwok.0-{os}-{arch}")
+            }
+            None => fill(program.release_prefix),
+        };
+        let file = fill(program.release_file);
+        let sums = parse_url(&format!(
+            "{prefix}/{}",
+            program.checksum_file.replace("{file}", &file)
+        ))?;
+        Ok(Download {
+            url: parse_url(&format!("{prefix}/{file}"))?,
+            checksum: if unofficial {
+                Checksum::IfPublished(sums)
+            } else {
+                Checksum::Required(sums)
+            },
+            member: (file != program.name).then(|| program.name.to_owned()),
+            companions: program.companions,
+        })
+    }
+}
+
+/// The etcd that goes with a Kubernetes version, spelt as its image tag is.
+pub fn default_etcd_version(kube_version: &str) -> &'static str {
+    match Wanted::parse(kube_version).map_or(u64::MAX, |version| version.minor) {
+        ..=21 => "3.4.13-0",
+        22..=28 => "3.5.12-0",
+        29..=30 => "3.5.21-0",
+        31..=33 => "3.5.24-0",
+        _ => "3.6.10-0",
+    }
+}
+
+fn go_os() -> &'static str {
+    match std::env::consts::OS {
+        "macos" => "darwin",
+        os => os,
+    }
+}
+
+pub(crate) fn go_arch() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        arch => arch,
+    }
+}
