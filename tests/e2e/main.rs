@@ -1,0 +1,3 @@
+//! End-to-end tests on real components. They are one program, so that it is linked once.
+
+mod harness;
