@@ -15,6 +15,12 @@ use tower::{BoxError, ServiceBuilder};
 
 use crate::{Error, Request, Transport, error::with_causes};
 
+/// Makes `ring` the process's TLS provider. Calling it again does nothing.
+pub fn install_crypto() {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds without CMake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 pub(crate) struct Https {
     client: kube::Client,
     server: String,
@@ -27,8 +33,7 @@ impl Https {
         server: Option<&str>,
         program: &str,
     ) -> Result<Self, Error> {
-        // Fails only if a provider is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let mut config = configuration(kubeconfigs, server).await?;
         config.default_retry = false;
         let host = config

@@ -17,6 +17,7 @@ pub use client::{Client, Transport};
 pub use discovery::Discovery;
 pub use error::Error;
 pub use follow::Change;
+pub use https::install_crypto;
 pub use list::{Page, Pages};
 pub use request::{Method, PatchType, Request};
 pub use resource::Resource;
