@@ -9,6 +9,7 @@ pub mod kubelet_step;
 mod kwok_configuration;
 mod kwokctl_resource;
 mod label_selector;
+pub mod pod_rules;
 mod quantity;
 pub mod yaml;
 

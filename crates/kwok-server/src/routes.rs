@@ -1,0 +1,148 @@
+//! Which path does what, and for whom.
+
+use std::sync::Arc;
+
+use axum::extract::{Query, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use axum::{Extension, Json, Router};
+use http::{HeaderValue, StatusCode, header};
+use kwok_api::Diagnostic;
+use kwok_api::pod_rules::{Attach, Exec, Forward, Log};
+use kwok_client::Client;
+
+use crate::auth::{Guard, Peer};
+use crate::refusal::Refusal;
+use crate::rules::{PodRules, Sources};
+use crate::streams::Sessions;
+use crate::{Simulator, attach, exec, logs, port_forward};
+
+pub(crate) const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+const SERVER: &str = concat!("kwok/", env!("CARGO_PKG_VERSION"));
+
+/// What every handler can reach.
+pub(crate) struct Shared {
+    pub client: Client,
+    pub simulator: Arc<dyn Simulator>,
+    pub rules: Rules,
+    pub guard: Guard,
+    pub open_explain: bool,
+    pub debugging_handlers: bool,
+    pub sessions: Sessions,
+}
+
+pub(crate) type Context = State<Arc<Shared>>;
+/// A query string in order, with repeated keys.
+pub(crate) type Pairs = Query<Vec<(String, String)>>;
+
+pub(crate) struct Rules {
+    pub logs: PodRules<Log>,
+    pub attaches: PodRules<Attach>,
+    pub execs: PodRules<Exec>,
+    pub forwards: PodRules<Forward>,
+}
+
+impl Rules {
+    pub(crate) fn load(sources: &mut Sources<'_>) -> Result<Self, Diagnostic> {
+        Ok(Rules {
+            logs: PodRules::load(sources)?,
+            attaches: PodRules::load(sources)?,
+            execs: PodRules::load(sources)?,
+            forwards: PodRules::load(sources)?,
+        })
+    }
+}
+
+pub(crate) fn router(shared: Arc<Shared>) -> Router {
+    let exec = get(exec::handle).post(exec::handle);
+    let attach = get(attach::handle).post(attach::handle);
+    let forward = get(port_forward::handle).post(port_forward::handle);
+    let debugging = Router::new()
+        .route("/containerLogs/{*target}", get(logs::handle))
+        .route("/exec/{*target}", exec)
+        .route("/attach/{*target}", attach)
+        .route("/portForward/{*target}", forward)
+        .route_layer(middleware::from_fn_with_state(
+            shared.clone(),
+            guard_debugging,
+        ));
+    let mut router = Router::new()
+        .route("/healthz", get("ok"))
+        .route("/livez", get("ok"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(own_metrics))
+        .route("/explain", get(explain))
+        .merge(debugging);
+    for path in ["/run", "/runningpods", "/logs", "/debug/pprof"] {
+        let refuse = any((
+            StatusCode::METHOD_NOT_ALLOWED,
+            "the simulator does not serve this route",
+        ));
+        for pattern in [format!("{path}/"), format!("{path}/{{*rest}}")] {
+            router = router.route(&pattern, refuse.clone());
+        }
+    }
+    router
+        .fallback((StatusCode::NOT_FOUND, "404 page not found"))
+        .layer(middleware::map_response(sign))
+        .with_state(shared)
+}
+
+async fn sign(mut response: Response) -> Response {
+    response
+        .headers_mut()
+        .insert(header::SERVER, HeaderValue::from_static(SERVER));
+    response
+}
+
+async fn guard_debugging(
+    State(shared): Context,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    if !shared.debugging_handlers {
+        return Err(Refusal::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "enableDebuggingHandlers is false",
+        ));
+    }
+    shared.guard.admit(&peer)?;
+    Ok(next.run(request).await)
+}
+
+async fn readiness(State(shared): Context) -> (StatusCode, &'static str) {
+    if shared.simulator.is_ready() {
+        (StatusCode::OK, "ok")
+    } else {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "waiting for the first lists from the apiserver",
+        )
+    }
+}
+
+async fn own_metrics(State(shared): Context) -> impl IntoResponse {
+    (
+        [(header::CONTENT_TYPE, PROMETHEUS_TEXT)],
+        shared.simulator.metrics(),
+    )
+}
+
+async fn explain(
+    State(shared): Context,
+    Extension(peer): Extension<Peer>,
+    Query(query): Pairs,
+) -> Result<impl IntoResponse, Refusal> {
+    // An explanation quotes the fields of any object that the simulator can read.
+    if !shared.open_explain {
+        shared.guard.admit(&peer)?;
+    }
+    shared
+        .simulator
+        .explain(query)
+        .await
+        .map(Json)
+        .map_err(Refusal::bad_request)
+}

@@ -1,0 +1,245 @@
+//! Rules from the configuration or live from the cluster, and which of them applies to a pod.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use kwok_api::config::RESOURCE_API_VERSION;
+use kwok_api::pod_rules::{PodSelector, RuleObject};
+use kwok_api::{Diagnostic, Document, Severity};
+use kwok_client::{Change, Client, Request, Resource};
+use serde::de::DeserializeOwned;
+
+/// Where rules come from, and what loading them has produced.
+pub(crate) struct Sources<'a> {
+    documents: &'a [Document],
+    /// A client, and the kinds to follow with it.
+    live: Option<(&'a Client, &'a [String])>,
+    pub warnings: Vec<Diagnostic>,
+    /// To run for as long as the server does.
+    pub background: Vec<BoxFuture<'static, ()>>,
+}
+
+impl<'a> Sources<'a> {
+    pub(crate) fn new(documents: &'a [Document], live: Option<(&'a Client, &'a [String])>) -> Self {
+        Sources {
+            documents,
+            live,
+            warnings: Vec::new(),
+            background: Vec::new(),
+        }
+    }
+}
+
+/// Turns a document into a rule, and adds to the warnings.
+pub(crate) type Compile<T> = fn(&Document, &mut Vec<Diagnostic>) -> Result<T, Diagnostic>;
+
+/// Orders cluster-wide rules from files as they were given, and the rest by name.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    position: usize,
+    namespace: String,
+    name: String,
+}
+
+impl Key {
+    fn of(document: &Document, resource: &Resource, position: usize) -> Self {
+        let namespace = document.value["metadata"]["namespace"]
+            .as_str()
+            .filter(|name| !name.is_empty());
+        Key {
+            position: if resource.namespaced { 0 } else { position },
+            namespace: namespace.unwrap_or("default").to_owned(),
+            name: document.name().to_owned(),
+        }
+    }
+}
+
+pub(crate) type Snapshot<T> = Arc<BTreeMap<Key, Arc<T>>>;
+
+/// The compiled objects of one kind.
+pub(crate) struct Store<T>(Arc<RwLock<Snapshot<T>>>);
+
+impl<T: Send + Sync + 'static> Store<T> {
+    pub(crate) fn load(
+        resource: Resource,
+        compile: Compile<T>,
+        sources: &mut Sources<'_>,
+    ) -> Result<Self, Diagnostic> {
+        let client = sources
+            .live
+            .filter(|(_, kinds)| kinds.contains(&resource.kind))
+            .map(|(client, _)| client);
+        let mut rules = BTreeMap::new();
+        for (position, document) in sources.documents.iter().enumerate() {
+            if document.kind() != resource.kind {
+                continue;
+            }
+            if client.is_some() {
+                let message = format!(
+                    "{} comes from the cluster, so a file cannot also give one",
+                    resource.kind
+                );
+                return Err(document
+                    .error("kind", message)
+                    .hint("apply it with kubectl, or drop the kind from --enable-crds"));
+            }
+            let rule = compile(document, &mut sources.warnings)?;
+            rules
+                .entry(Key::of(document, &resource, position))
+                .or_insert(Arc::new(rule));
+        }
+        let store = Arc::new(RwLock::new(Arc::new(rules)));
+        if let Some(client) = client {
+            sources
+                .background
+                .push(Box::pin(Store(store.clone()).follow(
+                    client.clone(),
+                    resource,
+                    compile,
+                )));
+        }
+        Ok(Store(store))
+    }
+
+    /// The rules as they stand, in the order in which they are tried.
+    pub(crate) fn snapshot(&self) -> Snapshot<T> {
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
+
+    async fn follow(self, client: Client, resource: Resource, compile: Compile<T>) {
+        let mut changes = client.follow(Request::list(&resource, ""));
+        // The old rules stay in force until a new list is complete.
+        let mut listing = None;
+        let mut last_failure = String::new();
+        while let Some(change) = changes.next().await {
+            let (object, exists) = match change {
+                Change::Applied(object) => (object, true),
+                Change::Deleted(object) => (object, false),
+                Change::ListStarted => {
+                    listing = Some(BTreeMap::new());
+                    continue;
+                }
+                Change::ListEnded => {
+                    *self.0.write().unwrap_or_else(PoisonError::into_inner) =
+                        Arc::new(listing.take().unwrap_or_default());
+                    continue;
+                }
+                Change::Failed(error) => {
+                    let failure = error.to_string();
+                    if failure != last_failure {
+                        tracing::warn!(
+                            "cannot follow {}, and will try again: {failure}",
+                            resource.plural
+                        );
+                        last_failure = failure;
+                    }
+                    continue;
+                }
+            };
+            let label = format!(
+                "{}/{}",
+                resource.plural,
+                object["metadata"]["name"].as_str().unwrap_or_default()
+            );
+            let document = Document::from_value(object, label);
+            let mut remarks = Vec::new();
+            let rule = exists
+                .then(|| compile(&document, &mut remarks))
+                .and_then(|rule| rule.map_err(|error| remarks.push(error)).ok());
+            for remark in remarks {
+                tracing::warn!("{}", remark.summary());
+            }
+            let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
+            let rules = listing
+                .as_mut()
+                .unwrap_or_else(|| Arc::make_mut(&mut current));
+            let key = Key::of(&document, &resource, 0);
+            match rule {
+                Some(rule) => rules.insert(key, Arc::new(rule)),
+                None => rules.remove(&key),
+            };
+        }
+    }
+}
+
+/// An item in the list of a kind that has a namespaced and a Cluster form.
+pub(crate) trait Entry: Clone + Send + Sync + 'static {
+    /// Of the namespaced form.
+    const KIND: &str;
+    const PLURAL: &str;
+    type Spec: DeserializeOwned + Default;
+    /// What an entry is chosen by: a container's name or a port.
+    type Key: PartialEq;
+
+    /// Takes a decoded `spec` apart, and refuses what cannot work.
+    fn compile(
+        spec: Self::Spec,
+        document: &Document,
+    ) -> Result<(PodSelector, Vec<Self>), Diagnostic>;
+    /// Empty for an entry that serves whatever no other one names.
+    fn keys(&self) -> &[Self::Key];
+}
+
+/// Both forms of one kind.
+pub(crate) struct PodRules<E> {
+    own: Store<(PodSelector, Vec<E>)>,
+    cluster: Store<(PodSelector, Vec<E>)>,
+}
+
+impl<E: Entry> PodRules<E> {
+    pub(crate) fn load(sources: &mut Sources<'_>) -> Result<Self, Diagnostic> {
+        let own = Resource::namespaced(RESOURCE_API_VERSION, E::KIND, E::PLURAL);
+        let (kind, plural) = (
+            format!("Cluster{}", E::KIND),
+            format!("cluster{}", E::PLURAL),
+        );
+        let cluster = Resource::cluster_scoped(RESOURCE_API_VERSION, &kind, &plural);
+        Ok(PodRules {
+            own: Store::load(own, compile::<E>, sources)?,
+            cluster: Store::load(cluster, compile::<E>, sources)?,
+        })
+    }
+
+    /// The entry for a pod's container or port. An object named after the pod hides all others.
+    pub(crate) fn find(&self, namespace: &str, pod: &str, key: &E::Key) -> Option<E> {
+        let pick = |entries: &[E]| {
+            let named = entries.iter().find(|entry| entry.keys().contains(key));
+            named
+                .or_else(|| entries.iter().find(|entry| entry.keys().is_empty()))
+                .cloned()
+        };
+        match self.own.snapshot().get(&Key {
+            position: 0,
+            namespace: namespace.into(),
+            name: pod.into(),
+        }) {
+            Some(own) => pick(&own.1),
+            None => self
+                .cluster
+                .snapshot()
+                .values()
+                .filter(|rule| rule.0.matches(namespace, pod))
+                .find_map(|rule| pick(&rule.1)),
+        }
+    }
+}
+
+fn compile<E: Entry>(
+    document: &Document,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(PodSelector, Vec<E>), Diagnostic> {
+    let (object, unknown) = document.decode_warning::<RuleObject<E::Spec>>()?;
+    for field in unknown {
+        // Ignoring a misspelt part of a selector would open the rule to more pods.
+        if field.path().starts_with("spec.selector.") {
+            return Err(field.with_severity(Severity::Error));
+        }
+        warnings.push(field);
+    }
+    E::compile(object.spec, document)
+}
