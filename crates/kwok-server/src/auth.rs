@@ -113,7 +113,7 @@ impl Guard {
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(tls::read_certificates(path)?);
-        let authority = WebPkiClientVerifier::builder(roots.into())
+        let authority = WebPkiClientVerifier::builder_with_provider(roots.into(), tls::provider()?)
             .build()
             .map_err(|error| tls::unusable(path.display(), error))?;
         Ok(Guard::Certificate {

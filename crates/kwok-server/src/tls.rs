@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -13,6 +13,13 @@ use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureSc
 use tokio_rustls::TlsAcceptor;
 
 use crate::Error;
+
+pub(crate) fn provider() -> Result<Arc<CryptoProvider>, Error> {
+    kwok_client::install_crypto();
+    CryptoProvider::get_default()
+        .cloned()
+        .ok_or_else(|| unusable("TLS", "no provider is installed"))
+}
 
 pub(crate) fn unusable(what: impl Display, reason: impl Display) -> Error {
     Error::Certificate {
@@ -47,7 +54,9 @@ pub(crate) fn acceptor(files: Option<&(PathBuf, PathBuf)>) -> Result<TlsAcceptor
             )
         }
     };
-    let builder = ServerConfig::builder();
+    let builder = ServerConfig::builder_with_provider(provider()?)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| unusable("TLS", error))?;
     let verifier = Arc::new(KeyHolder(
         builder.crypto_provider().signature_verification_algorithms,
     ));
