@@ -18,6 +18,10 @@ pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+fn is_terminal(status: &Value) -> bool {
+    matches!(text(&status["phase"]), "Succeeded" | "Failed")
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Deletion {
     /// Rounded down to a second.
@@ -183,7 +187,7 @@ impl<'a> Pod<'a> {
     }
 
     pub(super) fn is_terminal(&self) -> bool {
-        matches!(text(&self.stored["phase"]), "Succeeded" | "Failed")
+        is_terminal(self.stored)
     }
 
     /// Whether a terminal pod still has containers to stop, because someone else ended it.
@@ -261,8 +265,12 @@ impl<'a> Pod<'a> {
         if !self.input.stage_wrote_status {
             self.expect_probes();
         }
+        let anything_runs = self
+            .containers
+            .iter()
+            .any(|it| it.running_since().is_some());
         let idle = match &status {
-            Some(status) if matches!(text(&status["phase"]), "Succeeded" | "Failed") => {
+            Some(status) if is_terminal(status) && !anything_runs => {
                 self.agenda.next = None;
                 "its final status to be written"
             }

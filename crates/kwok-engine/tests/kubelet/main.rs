@@ -1,0 +1,8 @@
+//! The kubelet model on a fake clock.
+
+mod properties;
+mod random_pod;
+mod recording;
+mod replay;
+mod rules;
+mod world;

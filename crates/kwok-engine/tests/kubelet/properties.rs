@@ -1,0 +1,135 @@
+//! Seeded random histories. `World` checks every write; these tests check where they lead.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::random_pod::random_pod;
+use crate::recording::{containers, is_terminal, outline};
+use crate::world::World;
+
+const HISTORIES: u64 = 1500;
+
+fn some_time(rng: &mut StdRng, longest_ms: u64) -> Duration {
+    Duration::from_millis(rng.random_range(0..longest_ms))
+}
+
+#[test]
+fn every_deleted_pod_ends_whatever_happened_before() {
+    let mut endings = [0, 0];
+    for seed in 0..HISTORIES {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let mut world = World::new(random_pod(rng, "pod"));
+        world.step.strict = rng.random();
+        for _ in 0..rng.random_range(0..6) {
+            world.forgetful = rng.random();
+            world.hold_exit = rng.random_bool(0.1);
+            world.wait(some_time(rng, 5000));
+            match rng.random_range(0..12) {
+                // The simulator is away.
+                0 | 1 => world.age += some_time(rng, 60_000),
+                2 => world.patch_condition(&json!({"type": "Ready", "status": "False"})),
+                3 => world.patch_condition(&json!({"type": "example.com/gate", "status": "False"})),
+                4 if !is_terminal(world.status()) => world.pod["status"]["phase"] = "Failed".into(),
+                5 => {
+                    world.pod["spec"]["ephemeralContainers"] =
+                        json!([{"name": "debug", "image": "app"}])
+                }
+                _ => {}
+            }
+        }
+        world.delete([None, Some(0), Some(2)][rng.random_range(0..3)]);
+        // The longest grace, and two seconds for each container that is signalled after it.
+        world.wait(Duration::from_secs(3 + 2 + 2));
+        let status = world.status();
+        assert!(is_terminal(status), "seed {seed}: {}", world.pod);
+        assert!(
+            containers(status).all(|it| it["state"]["running"].is_null()),
+            "seed {seed}: {}",
+            world.pod
+        );
+        assert_eq!(
+            world.pod["metadata"]["deletionGracePeriodSeconds"], 0,
+            "seed {seed}"
+        );
+        assert_eq!(
+            (world.last.wake, &world.last.memory),
+            (None, &None),
+            "seed {seed}"
+        );
+        endings[usize::from(status["phase"] == "Failed")] += 1;
+    }
+    assert!(
+        endings.iter().all(|count| *count > 50),
+        "both endings must be exercised: {endings:?}"
+    );
+}
+
+#[test]
+fn stepping_more_often_than_asked_changes_nothing() {
+    for seed in 0..HISTORIES / 10 {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let pod = random_pod(rng, "pod");
+        let (mut woken, mut pestered) = (World::new(pod.clone()), World::new(pod));
+        let deleted_after = rng.random_range(1..40);
+        for tick in 0..60 {
+            if tick == deleted_after {
+                woken.wait(pestered.age - woken.age);
+                woken.delete(None);
+                pestered.delete(None);
+            }
+            pestered.wait(some_time(rng, 700));
+        }
+        woken.wait(pestered.age - woken.age);
+        let story = |world: &World| -> Vec<_> {
+            world
+                .writes
+                .iter()
+                .map(|(at, status)| (*at, outline(status)))
+                .collect()
+        };
+        assert_eq!(story(&woken), story(&pestered), "seed {seed}");
+    }
+}
+
+/// Replaces one value somewhere in `value` with something of another shape.
+fn damage(rng: &mut StdRng, value: &mut Value) {
+    let mut children: Vec<&mut Value> = match value {
+        Value::Object(fields) => fields.values_mut().collect(),
+        Value::Array(items) => items.iter_mut().collect(),
+        _ => Vec::new(),
+    };
+    if !children.is_empty() && rng.random_bool(0.85) {
+        let chosen = rng.random_range(0..children.len());
+        return damage(rng, children[chosen]);
+    }
+    let junk = [
+        json!(null),
+        json!(-1),
+        json!(i64::MAX),
+        json!("9999-01-01T00:00:00Z"),
+        json!("0001-01-01T00:00:00Z"),
+        json!([7]),
+        json!({}),
+    ];
+    *value = junk[rng.random_range(0..junk.len())].clone();
+}
+
+#[test]
+fn a_malformed_pod_causes_no_panic() {
+    for seed in 0..HISTORIES {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let mut world = World::new(random_pod(rng, "pod"));
+        world.wait(some_time(rng, 3000));
+        if rng.random() {
+            world.delete(None);
+        }
+        for _ in 0..5 {
+            damage(rng, &mut world.pod);
+            let outcome = world.step_once();
+            assert!(!(outcome.delete && outcome.status.is_some()), "seed {seed}");
+        }
+    }
+}
