@@ -32,6 +32,10 @@ pub fn fetch(request: &Request) -> Result<Binary, Error> {
     block_on(artifacts.pinned(source).get(request))
 }
 
+pub fn prometheus() -> Result<PathBuf, Error> {
+    Ok(fetch(&Request::new(Program::PROMETHEUS, "3.12.0"))?.path)
+}
+
 /// A directory that holds one control plane's programs, as `KUBEBUILDER_ASSETS` does.
 #[derive(Clone, Debug)]
 pub struct Components {
@@ -43,16 +47,20 @@ pub struct Components {
 }
 
 impl Components {
-    /// Those of this run: the defaults, unless `KWOK_TEST_KUBE_VERSION` or `KWOK_TEST_ETCD` (a path) is set.
+    /// Those of this run.
     pub fn get() -> &'static Self {
-        static COMPONENTS: LazyLock<Result<Components, Error>> = LazyLock::new(|| {
-            let kube_version = std::env::var("KWOK_TEST_KUBE_VERSION")
-                .unwrap_or_else(|_| DEFAULT_KUBE_VERSION.to_owned());
-            Components::gather(&kube_version, std::env::var("KWOK_TEST_ETCD").ok())
-        });
+        static COMPONENTS: LazyLock<Result<Components, Error>> =
+            LazyLock::new(Components::from_env);
         COMPONENTS
             .as_ref()
             .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// The defaults, unless `KWOK_TEST_KUBE_VERSION` or `KWOK_TEST_ETCD` (a path) is set.
+    pub fn from_env() -> Result<Self, Error> {
+        let kube_version = std::env::var("KWOK_TEST_KUBE_VERSION")
+            .unwrap_or_else(|_| DEFAULT_KUBE_VERSION.to_owned());
+        Self::gather(&kube_version, std::env::var("KWOK_TEST_ETCD").ok())
     }
 
     pub fn gather(kube_version: &str, etcd: Option<String>) -> Result<Self, Error> {

@@ -29,28 +29,28 @@ pub fn cargo() -> Command {
     cargo
 }
 
+/// Only the tests of its images need it, so only they wait for it.
+pub fn xtask_path() -> PathBuf {
+    build(&[]).join("xtask")
+}
+
+static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| build(&["--exclude", "xtask"]));
+
 /// Cargo does not build other packages' executables for a test, so unless `KWOK_TEST_BIN_DIR` names them, we do.
-static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+fn build(selection: &[&str]) -> PathBuf {
     if let Some(directory) = std::env::var_os("KWOK_TEST_BIN_DIR") {
         return directory.into();
     }
-    let test = std::env::current_exe().expect("the test's own path");
-    let directory = test
-        .ancestors()
-        .nth(2)
-        .expect("target/<profile>/deps/<test>")
-        .to_owned();
+    let executable = std::env::current_exe().expect("this program's own path");
+    let mut directories = executable.ancestors().skip(1);
+    let directory = directories
+        .find(|path| !path.ends_with("deps"))
+        .expect("target/<profile>");
     let mut build = cargo();
-    // Naming a test target selects the features that this test was built with, so dependencies are not built twice.
-    build.args([
-        "build",
-        "--workspace",
-        "--exclude",
-        "xtask",
-        "--bins",
-        "--test",
-        "e2e",
-    ]);
+    // Naming a test target selects the features that the tests were built with, so dependencies are not built twice.
+    build
+        .args(["build", "--workspace", "--bins", "--test", "e2e"])
+        .args(selection);
     if directory.ends_with("release") {
         build.arg("--release");
     }
@@ -60,5 +60,5 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
         "the build failed:\n{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    directory
-});
+    directory.to_owned()
+}

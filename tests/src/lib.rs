@@ -17,8 +17,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use cluster::Cluster;
 pub use command::{Background, Cmd, Output};
-pub use components::{Components, cache_dir, fetch};
-pub use executables::{cargo, kwok_path, kwokctl_path};
+pub use components::{Components, cache_dir, fetch, prometheus};
+pub use executables::{cargo, kwok_path, kwokctl_path, xtask_path};
 pub use poll::{DEADLINE, Outcome, block_on, eventually, eventually_async, eventually_within};
 pub use sandbox::Sandbox;
 

@@ -1,3 +1,24 @@
 //! Project chores: tests, benchmarks, images and generated pages.
 
-fn main() {}
+mod cargo;
+mod debian;
+mod matrix;
+mod test;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Get the real components and run every test
+    Test(test::Args),
+    /// Run the main job on each supported Kubernetes and etcd
+    Matrix(matrix::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Test(args) => test::run(args),
+        Task::Matrix(args) => matrix::run(args),
+    }
+}
