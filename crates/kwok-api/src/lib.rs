@@ -7,6 +7,7 @@ mod document;
 pub mod duration;
 pub mod kubelet_step;
 mod kwok_configuration;
+pub mod kwokctl;
 mod kwokctl_resource;
 mod label_selector;
 pub mod pod_rules;

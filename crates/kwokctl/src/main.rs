@@ -1,3 +1,88 @@
-//! Creates and manages simulated Kubernetes clusters.
+//! `kwokctl` creates and manages simulated Kubernetes clusters.
 
-fn main() {}
+mod cli;
+mod commands;
+mod context;
+mod printer;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+
+use crate::cli::Cli;
+use crate::context::Context;
+use crate::printer::Printer;
+
+/// What shells report for Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+fn main() -> ExitCode {
+    let cli = match Cli::from_args(std::env::args_os().collect()) {
+        Ok(cli) => cli,
+        Err(code) => return code,
+    };
+    let printer = Printer::new(cli.global.verbosity);
+    let result = tokio::runtime::Runtime::new()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let result = runtime.block_on(run(cli, &printer));
+            // A read of standard input, or a download's last write, must not hold up the exit.
+            runtime.shutdown_background();
+            result
+        });
+    result.unwrap_or_else(|error| {
+        printer.error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(cli: Cli, printer: &Printer) -> anyhow::Result<ExitCode> {
+    let interruption = Interruption::watch()?;
+    let context = Context::new(cli.global, printer.clone())?;
+    tokio::select! {
+        result = cli.command.run(&context) => return result.map(|()| ExitCode::SUCCESS),
+        () = interruption.signalled.notified() => {}
+    }
+    interruption.is_handled.store(true, Ordering::Relaxed);
+    // The command is gone and its lock with it, so this is the same recovery as after a kill -9.
+    if !context.dry_run {
+        kwok_cluster::settle(&context.layout(), &printer.progress()).await?;
+    }
+    Ok(ExitCode::from(INTERRUPTED))
+}
+
+/// The first signal cancels the command and cleans up. The second exits at once.
+#[derive(Default)]
+struct Interruption {
+    signalled: Notify,
+    is_handled: AtomicBool,
+}
+
+impl Interruption {
+    fn watch() -> std::io::Result<Arc<Self>> {
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
+        let interruption = Arc::new(Self::default());
+        let shared = Arc::clone(&interruption);
+        tokio::spawn(async move {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            shared.signalled.notify_one();
+            // A command that is busy computing, or reading a terminal, cannot be cancelled.
+            let unheeded = async {
+                tokio::time::sleep(Duration::from_secs(3)).await;
+                if shared.is_handled.load(Ordering::Relaxed) {
+                    std::future::pending::<()>().await;
+                }
+            };
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, () = unheeded => {} }
+            std::process::exit(INTERRUPTED.into());
+        });
+        Ok(interruption)
+    }
+}

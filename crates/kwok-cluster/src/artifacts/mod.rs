@@ -24,6 +24,7 @@ use self::cache::Cache;
 use self::download::{Checksum, Download};
 pub use self::error::Error;
 pub use self::need::Need;
+pub(crate) use self::program::go_arch;
 pub use self::program::{DEFAULT_KUBE_VERSION, Program, Request, default_etcd_version};
 pub use self::progress::{Progress, Silent, Transfer};
 

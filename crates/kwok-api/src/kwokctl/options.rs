@@ -1,0 +1,315 @@
+//! The `options` of a `KwokctlConfiguration`, and the `KWOK_*` variables that set them.
+
+use serde::{Deserialize, Serialize};
+
+pub const DEFAULT_KUBE_VERSION: &str = "v1.34.3";
+pub const DEFAULT_COMPONENTS: [&str; 5] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kwok-controller",
+];
+
+/// One row of the options reference.
+#[derive(Clone, Copy, Debug)]
+pub struct OptionInfo {
+    pub field: &'static str,
+    /// Without its `KWOK_` prefix.
+    pub variable: Option<&'static str>,
+    /// Absent for the options that are accepted for add-ons and platforms that we lack.
+    pub meaning: Option<&'static str>,
+}
+
+/// The type of an option's value.
+trait Setting: Sized {
+    fn from_variable(text: &str) -> Option<Self>;
+
+    /// Go programs write zero values for options that are not set.
+    fn is_blank(&self) -> bool;
+}
+
+impl Setting for bool {
+    fn from_variable(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "1" | "t" | "true" => Some(true),
+            "0" | "f" | "false" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn is_blank(&self) -> bool {
+        false
+    }
+}
+
+impl Setting for Vec<String> {
+    fn from_variable(text: &str) -> Option<Self> {
+        Some(text.split(',').map(str::to_owned).collect())
+    }
+
+    fn is_blank(&self) -> bool {
+        self.is_empty()
+    }
+}
+
+macro_rules! parsed_settings {
+    ($($type:ty),*) => {$(
+        impl Setting for $type {
+            fn from_variable(text: &str) -> Option<Self> {
+                text.parse().ok()
+            }
+
+            fn is_blank(&self) -> bool {
+                *self == Self::default()
+            }
+        }
+    )*};
+}
+parsed_settings!(String, u16, u64, f64);
+
+macro_rules! options {
+    ($($name:ident $field:literal: $type:ty $(= $variable:literal)? $(, $meaning:literal)?;)*) => {
+        /// Every option is absent until a file, a variable, a flag or [`Options::with_defaults`] sets it.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+        #[serde(default)]
+        pub struct Options {$(
+            $(#[doc = $meaning])?
+            #[serde(rename = $field, skip_serializing_if = "Option::is_none")]
+            pub $name: Option<$type>,
+        )*}
+
+        impl Options {
+            pub const REFERENCE: &[OptionInfo] = &[$(OptionInfo {
+                field: $field,
+                variable: options!(@some $($variable)?),
+                meaning: options!(@some $($meaning)?),
+            }),*];
+
+            /// These options, with `fallback`'s in place of those that are absent.
+            #[must_use]
+            pub fn or(self, fallback: Self) -> Self {
+                Self { $($name: self.$name.or(fallback.$name)),* }
+            }
+
+            /// A file's options with the `KWOK_*` variables on top. Empty and zero values in the file,
+            /// and empty or unreadable variables, count as absent.
+            #[must_use]
+            pub fn with_variables(mut self, variable: impl Fn(&str) -> Option<String>) -> Self {
+                $(
+                    self.$name.take_if(|value| value.is_blank());
+                    $(
+                        let text = variable(concat!("KWOK_", $variable)).unwrap_or_default();
+                        let value = <$type>::from_variable(text.trim());
+                        self.$name = value.filter(|value| !value.is_blank()).or(self.$name);
+                    )?
+                )*
+                self
+            }
+        }
+    };
+    (@some) => { None };
+    (@some $text:literal) => { Some($text) };
+}
+
+options! {
+    runtime "runtime": String = "RUNTIME", "Where components run. Detected when absent.";
+    runtimes "runtimes": Vec<String>, "The order of detection.";
+    kube_version "kubeVersion": String = "KUBE_VERSION", "The Kubernetes version.";
+    components "components": Vec<String>, "The base set of components.";
+    enable "enable": Vec<String>, "Components added to the base set.";
+    disable "disable": Vec<String>, "Components taken out of it.";
+    disable_kube_scheduler "disableKubeScheduler": bool = "DISABLE_KUBE_SCHEDULER", "Same as disabling `kube-scheduler`.";
+    disable_kube_controller_manager "disableKubeControllerManager": bool = "DISABLE_KUBE_CONTROLLER_MANAGER", "Same as disabling `kube-controller-manager`.";
+    enable_metrics_server "enableMetricsServer": bool, "Same as enabling `metrics-server`.";
+    enable_crds "enableCRDs": Vec<String>, "Kinds installed as CRDs and read from the cluster.";
+    stages "stages": Vec<String>, "Built-in stage sets to add.";
+    job_run_for "jobRunFor": String, "How long the containers of a Job run.";
+    kube_apiserver_port "kubeApiserverPort": u16 = "KUBE_APISERVER_PORT", "The apiserver's host port.";
+    kube_apiserver_insecure_port "kubeApiserverInsecurePort": u16 = "KUBE_APISERVER_INSECURE_PORT", "Serves the API over plain HTTP, with no credentials.";
+    insecure_kubeconfig "insecureKubeconfig": bool, "Points the user's context at the insecure port.";
+    etcd_port "etcdPort": u16 = "ETCD_PORT", "Serves etcd over plain HTTP, with no credentials.";
+    etcd_peer_port "etcdPeerPort": u16, "etcd's peer port.";
+    kube_controller_manager_port "kubeControllerManagerPort": u16 = "KUBE_CONTROLLER_MANAGER_PORT", "The controller manager's host port.";
+    kube_scheduler_port "kubeSchedulerPort": u16 = "KUBE_SCHEDULER_PORT", "The scheduler's host port.";
+    kwok_controller_port "kwokControllerPort": u16 = "CONTROLLER_PORT", "The simulator's host port.";
+    prometheus_port "prometheusPort": u16 = "PROMETHEUS_PORT", "Runs Prometheus on this port.";
+    secure_port "securePort": bool = "SECURE_PORT", "TLS on the control plane. Only `true` is supported.";
+    kube_authorization "kubeAuthorization": bool = "KUBE_AUTHORIZATION", "Node and RBAC authorization.";
+    kube_admission "kubeAdmission": bool = "KUBE_ADMISSION", "The default admission plugins.";
+    kube_feature_gates "kubeFeatureGates": String = "KUBE_FEATURE_GATES", "`A=true,B=false`, for every Kubernetes component.";
+    kube_runtime_config "kubeRuntimeConfig": String = "KUBE_RUNTIME_CONFIG", "The apiserver's `--runtime-config`.";
+    kube_audit_policy "kubeAuditPolicy": String = "KUBE_AUDIT_POLICY", "An audit policy file.";
+    kube_scheduler_config "kubeSchedulerConfig": String, "A KubeSchedulerConfiguration file.";
+    disable_qps_limits "disableQPSLimits": bool, "Unset: no client limits. `true`: no apiserver limits either. `false`: stock limits.";
+    etcd_prefix "etcdPrefix": String, "The prefix of the apiserver's keys.";
+    etcd_quota_backend_size "etcdQuotaBackendSize": String, "The most that etcd stores, as a quantity.";
+    node_lease_duration_seconds "nodeLeaseDurationSeconds": u64, "The node lease, before the heartbeat factor.";
+    node_status_update_frequency_milliseconds "nodeStatusUpdateFrequencyMilliseconds": u64, "The least time between node heartbeats, before the heartbeat factor.";
+    kube_controller_manager_node_monitor_period_milliseconds "kubeControllerManagerNodeMonitorPeriodMilliseconds": u64, "How often nodes are checked, before the heartbeat factor.";
+    kube_controller_manager_node_monitor_grace_period_milliseconds "kubeControllerManagerNodeMonitorGracePeriodMilliseconds": u64, "How long a node may be silent, before the heartbeat factor.";
+    heartbeat_factor "heartbeatFactor": f64, "Multiplies the four options above.";
+    quiet_pull "quietPull": bool = "QUIET_PULL", "Hides the progress of downloads.";
+    bind_address "bindAddress": String, "The address of listeners and published ports.";
+    kube_apiserver_cert_sans "kubeApiserverCertSANs": Vec<String>, "Further names in the apiserver's certificate.";
+    cache_dir "cacheDir": String, "Where downloads are kept.";
+    kube_binary_prefix "kubeBinaryPrefix": String = "KUBE_BINARY_PREFIX", "Where Kubernetes binaries are downloaded from.";
+    kube_image_prefix "kubeImagePrefix": String = "KUBE_IMAGE_PREFIX", "The registry of Kubernetes images.";
+    kube_apiserver_binary "kubeApiserverBinary": String = "KUBE_APISERVER_BINARY", "A path or URL of kube-apiserver.";
+    kube_apiserver_image "kubeApiserverImage": String = "KUBE_APISERVER_IMAGE", "An image of kube-apiserver.";
+    kube_controller_manager_binary "kubeControllerManagerBinary": String = "KUBE_CONTROLLER_MANAGER_BINARY", "A path or URL of kube-controller-manager.";
+    kube_controller_manager_image "kubeControllerManagerImage": String = "KUBE_CONTROLLER_MANAGER_IMAGE", "An image of kube-controller-manager.";
+    kube_scheduler_binary "kubeSchedulerBinary": String = "KUBE_SCHEDULER_BINARY", "A path or URL of kube-scheduler.";
+    kube_scheduler_image "kubeSchedulerImage": String = "KUBE_SCHEDULER_IMAGE", "An image of kube-scheduler.";
+    kubectl_binary "kubectlBinary": String = "KUBECTL_BINARY", "A path or URL of kubectl.";
+    kubectl_image "kubectlImage": String = "KUBECTL_IMAGE", "An image of kubectl.";
+    kwok_controller_binary "kwokControllerBinary": String = "CONTROLLER_BINARY", "A path or URL of the simulator.";
+    kwok_controller_image "kwokControllerImage": String = "CONTROLLER_IMAGE", "An image of the simulator.";
+    etcd_version "etcdVersion": String = "ETCD_VERSION", "The version of etcd.";
+    etcd_binary_prefix "etcdBinaryPrefix": String = "ETCD_BINARY_PREFIX", "Where etcd is downloaded from.";
+    etcd_binary_tar "etcdBinaryTar": String = "ETCD_BINARY_TAR", "An archive that holds etcd.";
+    etcd_image_prefix "etcdImagePrefix": String = "ETCD_IMAGE_PREFIX", "The registry of etcd's image.";
+    etcd_binary "etcdBinary": String = "ETCD_BINARY", "A path or URL of etcd.";
+    etcd_image "etcdImage": String = "ETCD_IMAGE", "An image of etcd.";
+    etcdctl_binary "etcdctlBinary": String = "ETCDCTL_BINARY", "A path or URL of etcdctl.";
+    etcdutl_binary "etcdutlBinary": String = "ETCDUTL_BINARY", "A path or URL of etcdutl.";
+    prometheus_version "prometheusVersion": String = "PROMETHEUS_VERSION", "The version of Prometheus.";
+    prometheus_binary_prefix "prometheusBinaryPrefix": String = "PROMETHEUS_BINARY_PREFIX", "Where Prometheus is downloaded from.";
+    prometheus_binary_tar "prometheusBinaryTar": String = "PROMETHEUS_BINARY_TAR", "An archive that holds Prometheus.";
+    prometheus_image_prefix "prometheusImagePrefix": String = "PROMETHEUS_IMAGE_PREFIX", "The registry of Prometheus's image.";
+    prometheus_binary "prometheusBinary": String = "PROMETHEUS_BINARY", "A path or URL of Prometheus.";
+    prometheus_image "prometheusImage": String = "PROMETHEUS_IMAGE", "An image of Prometheus.";
+
+    jaeger_port "jaegerPort": u16 = "JAEGER_PORT";
+    jaeger_otlp_grpc_port "jaegerOtlpGrpcPort": u16;
+    metrics_server_port "metricsServerPort": u16;
+    kueueviz_port "kueuevizPort": u16;
+    dashboard_port "dashboardPort": u16;
+    mode "mode": String;
+    bin_suffix "binSuffix": String;
+    kwok_version "kwokVersion": String;
+    kwok_binary_prefix "kwokBinaryPrefix": String;
+    kwok_image_prefix "kwokImagePrefix": String;
+    kind_version "kindVersion": String;
+    kind_binary_prefix "kindBinaryPrefix": String;
+    kind_binary "kindBinary": String;
+    kind_node_image_prefix "kindNodeImagePrefix": String;
+    kind_node_image "kindNodeImage": String;
+    kectl_version "kectlVersion": String;
+    kectl_binary_prefix "kectlBinaryPrefix": String;
+    kectl_binary "kectlBinary": String;
+    jaeger_binary_tar "jaegerBinaryTar": String;
+    kueueviz_backend_image "kueuevizBackendImage": String;
+    kueueviz_frontend_image "kueuevizFrontendImage": String;
+    scheduler_plugins_controller_image "schedulerPluginsControllerImage": String;
+    scheduler_plugins_scheduler_image "schedulerPluginsSchedulerImage": String;
+    dashboard_metrics_scraper_version "dashboardMetricsScraperVersion": String;
+    dashboard_metrics_scraper_image "dashboardMetricsScraperImage": String;
+    jaeger_binary_prefix "jaegerBinaryPrefix": String;
+    jaeger_binary "jaegerBinary": String;
+    metrics_server_binary_prefix "metricsServerBinaryPrefix": String;
+    metrics_server_binary "metricsServerBinary": String;
+    jaeger_version "jaegerVersion": String;
+    jaeger_image_prefix "jaegerImagePrefix": String;
+    jaeger_image "jaegerImage": String;
+    metrics_server_version "metricsServerVersion": String;
+    metrics_server_image_prefix "metricsServerImagePrefix": String;
+    metrics_server_image "metricsServerImage": String;
+    metrics_server_manifests "metricsServerManifests": Vec<String>;
+    kueue_version "kueueVersion": String;
+    kueue_image_prefix "kueueImagePrefix": String;
+    kueue_image "kueueImage": String;
+    kueue_manifests "kueueManifests": Vec<String>;
+    jobset_version "jobsetVersion": String;
+    jobset_image_prefix "jobsetImagePrefix": String;
+    jobset_image "jobsetImage": String;
+    jobset_manifests "jobsetManifests": Vec<String>;
+    lws_version "lwsVersion": String;
+    lws_image_prefix "lwsImagePrefix": String;
+    lws_image "lwsImage": String;
+    lws_manifests "lwsManifests": Vec<String>;
+    descheduler_version "deschedulerVersion": String;
+    descheduler_image_prefix "deschedulerImagePrefix": String;
+    descheduler_image "deschedulerImage": String;
+    descheduler_manifests "deschedulerManifests": Vec<String>;
+    scheduler_plugins_version "schedulerPluginsVersion": String;
+    scheduler_plugins_image_prefix "schedulerPluginsImagePrefix": String;
+    scheduler_plugins_manifests "schedulerPluginsManifests": Vec<String>;
+    node_readiness_controller_version "nodeReadinessControllerVersion": String;
+    node_readiness_controller_image_prefix "nodeReadinessControllerImagePrefix": String;
+    node_readiness_controller_image "nodeReadinessControllerImage": String;
+    node_readiness_controller_manifests "nodeReadinessControllerManifests": Vec<String>;
+    dashboard_version "dashboardVersion": String;
+    dashboard_image_prefix "dashboardImagePrefix": String;
+    dashboard_image "dashboardImage": String;
+}
+
+impl Options {
+    /// Fills in the defaults that do not depend on the machine. Ports and artifacts stay absent.
+    #[must_use]
+    pub fn with_defaults(mut self) -> Self {
+        if let Some(version) = self
+            .kube_version
+            .as_mut()
+            .filter(|text| !text.starts_with('v'))
+        {
+            version.insert(0, 'v');
+        }
+        let strings = |names: &[&str]| Some(names.iter().map(|&name| name.to_owned()).collect());
+        let authorization = self.kube_authorization.unwrap_or(true);
+        self.or(Self {
+            runtimes: match cfg!(target_os = "linux") {
+                true => strings(&["docker", "podman", "nerdctl", "binary"]),
+                false => strings(&["docker", "podman", "binary"]),
+            },
+            kube_version: Some(DEFAULT_KUBE_VERSION.to_owned()),
+            components: strings(&DEFAULT_COMPONENTS),
+            secure_port: Some(true),
+            kube_authorization: Some(authorization),
+            kube_admission: Some(authorization),
+            etcd_prefix: Some("/registry".to_owned()),
+            etcd_quota_backend_size: Some("8Gi".to_owned()),
+            node_lease_duration_seconds: Some(40),
+            node_status_update_frequency_milliseconds: Some(10_000),
+            kube_controller_manager_node_monitor_period_milliseconds: Some(5_000),
+            kube_controller_manager_node_monitor_grace_period_milliseconds: Some(40_000),
+            heartbeat_factor: Some(5.0),
+            bind_address: Some("127.0.0.1".to_owned()),
+            ..Self::default()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_beat_files_unless_empty_or_unreadable() {
+        let file = Options {
+            runtime: Some("docker".to_owned()),
+            kube_version: Some("1.30.3".to_owned()),
+            etcd_port: Some(2379),
+            node_lease_duration_seconds: Some(0),
+            ..Options::default()
+        };
+        let options = file
+            .with_variables(|name| match name {
+                "KWOK_RUNTIME" => Some("binary\n".to_owned()),
+                "KWOK_KUBE_VERSION" => Some(String::new()),
+                "KWOK_ETCD_PORT" => Some("70000".to_owned()),
+                "KWOK_KUBE_AUTHORIZATION" => Some("False".to_owned()),
+                _ => None,
+            })
+            .with_defaults();
+        assert_eq!(options.runtime.as_deref(), Some("binary"));
+        assert_eq!(options.kube_version.as_deref(), Some("v1.30.3"));
+        assert_eq!(options.etcd_port, Some(2379));
+        assert_eq!(options.node_lease_duration_seconds, Some(40));
+        assert_eq!(
+            options.kube_admission,
+            Some(false),
+            "admission follows authorization"
+        );
+    }
+}

@@ -1,0 +1,107 @@
+//! Deleting a cluster.
+
+use std::sync::Arc;
+
+use super::ephemeral;
+use crate::artifacts::Progress;
+use crate::backends::Backends;
+use crate::kubeconfig::UserKubeconfig;
+use crate::record::{Phase, Record};
+use crate::runtime::Runtime;
+use crate::runtime::binary::Binary;
+use crate::{Layout, Result, files};
+
+#[derive(Clone, Debug, Default)]
+pub struct Deletion {
+    /// A kubeconfig to remove the context from, besides those that creation put it in.
+    pub kubeconfig: Option<UserKubeconfig>,
+    /// Edit no kubeconfig at all.
+    pub keep_contexts: bool,
+    /// Go on when the runtime is unavailable or the record is damaged.
+    pub force: bool,
+}
+
+/// Whether there was such a cluster.
+pub async fn delete(
+    layout: &Layout,
+    deletion: &Deletion,
+    progress: Arc<dyn Progress>,
+) -> Result<bool> {
+    let lock_file = layout.sibling("lock");
+    if !layout
+        .leftovers()
+        .iter()
+        .chain([&layout.dir(), &lock_file])
+        .any(|path| path.exists())
+    {
+        return Ok(false);
+    }
+    let _lock = super::lock(layout, &progress).await?;
+    for leftover in layout.leftovers() {
+        files::remove(&leftover)?;
+    }
+    let record = match deletion.force && Record::is_damaged(layout) {
+        true => Some(Record::salvage(layout)),
+        false => Record::read(layout)?,
+    };
+    let Some(record) = record else {
+        return Ok(false);
+    };
+    let _step = progress.begin(&format!("Deleting the cluster \"{}\"", layout.name()));
+    remove(layout, record, deletion, &progress).await?;
+    files::remove(&layout.failure_logs())?;
+    Ok(true)
+}
+
+/// The caller holds the lock.
+pub(super) async fn remove(
+    layout: &Layout,
+    mut record: Record,
+    deletion: &Deletion,
+    progress: &Arc<dyn Progress>,
+) -> Result<()> {
+    let destroy = async {
+        let backends = Backends::open(&record.runtime, layout)?;
+        backends.chosen.probe().await?;
+        // A full disk must not stand in the way of what frees it.
+        let _ = record.enter(Phase::Deleting, layout);
+        backends.destroy().await
+    };
+    match destroy.await {
+        Ok(()) => {}
+        Err(error) if deletion.force => {
+            progress.notice(&format!("containers of the cluster may remain: {error}"));
+            Binary::new(layout).destroy().await?;
+        }
+        Err(error) => {
+            let advice = error
+                .way_out()
+                .map(|hint| format!("{hint}; or "))
+                .unwrap_or_default();
+            let force = layout.command("delete cluster --force");
+            return Err(error.hint(format!("{advice}remove only its files with: {force}")));
+        }
+    }
+    ephemeral::stop_reaper(layout).await?;
+    // First, since editing a kubeconfig needs room.
+    files::remove(&layout.etcd_data())?;
+    if !deletion.keep_contexts {
+        let mut files = record.kubeconfigs;
+        files.extend(
+            deletion
+                .kubeconfig
+                .iter()
+                .flat_map(UserKubeconfig::files)
+                .cloned(),
+        );
+        if let Some(Err(error)) =
+            UserKubeconfig::from_files(files).map(|files| files.remove(&layout.project()))
+        {
+            progress.notice(&error.to_string());
+        }
+    }
+    // The cluster goes in one step, so that no half of a directory is ever taken for one.
+    let [_, deleted] = layout.leftovers();
+    fs_err::rename(layout.dir(), &deleted)?;
+    files::remove(&deleted)
+}

@@ -1,0 +1,194 @@
+//! Everything that changes a cluster. Each change holds the cluster's lock and first notes its phase in
+//! the record, so that the next command can finish or undo it.
+
+mod create;
+mod delete;
+mod describe;
+mod differences;
+mod ephemeral;
+mod inputs;
+mod start;
+
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kwok_api::kwokctl::{Component, Options};
+
+pub use self::create::{Created, Creation, create};
+pub use self::delete::{Deletion, delete};
+pub use self::describe::{Artifact, describe_create, list_artifacts};
+pub use self::ephemeral::{REAPER_COMMAND, reap};
+use crate::artifacts::{Artifacts, Progress, Silent};
+use crate::lock::Lock;
+use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER};
+use crate::record::{Phase, Record};
+use crate::{Cluster, Layout, Result, files};
+
+/// How long a cluster may take to become ready, unless the user says.
+pub const DEFAULT_WAIT: Duration = Duration::from_secs(120);
+
+/// A cluster that no other command is changing.
+pub struct Locked {
+    pub(crate) cluster: Cluster,
+    _lock: Lock,
+}
+
+impl Deref for Locked {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Locked {
+    /// Waits for any other command that is changing the cluster.
+    pub async fn open(layout: &Layout, progress: Arc<dyn Progress>) -> Result<Self> {
+        // Checked first, so that a mistyped name leaves no trace.
+        Record::read(layout)?.ok_or_else(|| crate::cluster::no_such_cluster(layout))?;
+        let lock = lock(layout, &progress).await?;
+        recover(layout, &progress).await?;
+        Ok(Self {
+            cluster: Cluster::read(layout, progress)?,
+            _lock: lock,
+        })
+    }
+
+    /// Starts whatever is stopped, and returns once everything is ready.
+    pub async fn start(&self, wait: Duration) -> Result<()> {
+        self.bring_up(wait).await
+    }
+
+    /// Stops everything, and keeps the data.
+    pub async fn stop(&self) -> Result<()> {
+        let _step = self.progress.begin("Stopping the cluster");
+        self.stop_all().await
+    }
+
+    /// Stops everything that acts on objects, and leaves the API up. If [`Self::resume`] is never
+    /// reached, the next command starts them again.
+    pub async fn pause(&mut self) -> Result<()> {
+        self.cluster.enter(Phase::Paused)?;
+        self.stop_where(|name| ![ETCD, APISERVER, INSECURE_PROXY].contains(&name))
+            .await
+    }
+
+    pub async fn resume(&mut self) -> Result<()> {
+        self.cluster.resume().await
+    }
+}
+
+impl Cluster {
+    pub(crate) fn enter(&mut self, phase: Phase) -> Result<()> {
+        self.record.enter(phase, &self.layout)
+    }
+
+    /// The phase ends even if the start fails, or every later command would fail the same way.
+    pub(crate) async fn resume(&mut self) -> Result<()> {
+        let started = self.bring_up(DEFAULT_WAIT).await;
+        self.enter(Phase::Created).and(started)
+    }
+
+    pub(crate) async fn stop_all(&self) -> Result<()> {
+        self.stop_where(|name| name != ETCD && name != APISERVER)
+            .await?;
+        self.stop_where(|name| name == APISERVER).await?;
+        self.stop_where(|name| name == ETCD).await
+    }
+
+    async fn stop_where(&self, chosen: impl Fn(&str) -> bool) -> Result<()> {
+        let stop = |component: &'_ Component| {
+            // These hold nothing to save, and the apiserver would wait a minute for open watches.
+            let is_stateless = [APISERVER, INSECURE_PROXY, CONTROLLER_MANAGER, SCHEDULER]
+                .contains(&&*component.name);
+            if is_stateless {
+                Duration::ZERO
+            } else {
+                Duration::from_secs(5)
+            }
+        };
+        let components = self
+            .components()
+            .iter()
+            .filter(|component| chosen(&component.name));
+        let stops = components
+            .map(|component| self.backends.of(component).stop(component, stop(component)));
+        futures::future::join_all(stops).await.into_iter().collect()
+    }
+}
+
+pub(crate) fn artifacts(
+    layout: &Layout,
+    options: &Options,
+    progress: &Arc<dyn Progress>,
+) -> Result<Artifacts> {
+    let cache = match &options.cache_dir {
+        Some(directory) => files::absolute(Path::new(directory))?,
+        None => layout.work_dir().cache(),
+    };
+    let progress = if options.quiet_pull == Some(true) {
+        Arc::new(Silent)
+    } else {
+        Arc::clone(progress)
+    };
+    Ok(Artifacts::from_env(&cache, progress)?)
+}
+
+async fn lock(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<Lock> {
+    let path = layout.sibling("lock");
+    if let Some(lock) = Lock::try_acquire(&path)? {
+        return Ok(lock);
+    }
+    let _step = progress.begin(&format!(
+        "Waiting for another command on the cluster \"{}\"",
+        layout.name()
+    ));
+    Lock::acquire(&path).await
+}
+
+/// Finishes or undoes whatever an interrupted command left, unless that command is still at work.
+pub async fn settle(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<()> {
+    let is_unfinished = match Record::read(layout)? {
+        Some(record) => record.phase != Phase::Created || record.is_orphaned(),
+        None => layout.leftovers().iter().any(|path| path.exists()),
+    };
+    if is_unfinished && let Some(_lock) = Lock::try_acquire(&layout.sibling("lock"))? {
+        recover(layout, progress).await?;
+    }
+    Ok(())
+}
+
+/// The caller holds the lock, so any phase but `Created` belongs to a command that has ended.
+async fn recover(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<()> {
+    for leftover in layout.leftovers() {
+        files::remove(&leftover)?;
+    }
+    let Some(record) = Record::read(layout)? else {
+        return Ok(());
+    };
+    let name = layout.name();
+    let removal = match record.phase {
+        Phase::Creating => "its creation was interrupted",
+        Phase::Deleting => "its deletion was interrupted",
+        _ if record.is_orphaned() => "the process that it was tied to has ended",
+        Phase::Created => return Ok(()),
+        Phase::Restoring => {
+            progress.notice(&format!(
+                "a restore of the cluster \"{name}\" was interrupted; recovering"
+            ));
+            return Cluster::read(layout, Arc::clone(progress))?
+                .recover_from_restore()
+                .await;
+        }
+        Phase::Paused => {
+            progress.notice(&format!(
+                "an interrupted command left the controllers of \"{name}\" stopped; starting them"
+            ));
+            return Cluster::read(layout, Arc::clone(progress))?.resume().await;
+        }
+    };
+    progress.notice(&format!("removing the cluster \"{name}\": {removal}"));
+    delete::remove(layout, record, &Deletion::default(), progress).await
+}

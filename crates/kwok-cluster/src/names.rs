@@ -1,0 +1,36 @@
+//! The names of the built-in components.
+
+pub const ETCD: &str = "etcd";
+pub const APISERVER: &str = "kube-apiserver";
+pub const INSECURE_PROXY: &str = "kube-apiserver-insecure-proxy";
+pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+pub const SCHEDULER: &str = "kube-scheduler";
+pub const SIMULATOR: &str = "kwok-controller";
+pub const PROMETHEUS: &str = "prometheus";
+/// Served by the simulator, so it can be enabled but is no program of its own.
+pub const METRICS_SERVER: &str = "metrics-server";
+
+/// The programs, in the order in which they are listed.
+pub(crate) const PROGRAMS: [&str; 7] = [
+    ETCD,
+    APISERVER,
+    INSECURE_PROXY,
+    CONTROLLER_MANAGER,
+    SCHEDULER,
+    SIMULATOR,
+    PROMETHEUS,
+];
+
+/// Upstream's add-ons that we lack.
+pub(crate) const MISSING_ADD_ONS: [&str; 10] = [
+    "jaeger",
+    "dashboard",
+    "dashboard-metrics-scraper",
+    "scheduler-plugins",
+    "kueue",
+    "kueueviz",
+    "jobset",
+    "lws",
+    "descheduler",
+    "node-readiness-controller",
+];

@@ -1,0 +1,218 @@
+//! Certificates and keys. Four separate authorities, so that no credential opens more than one door.
+
+use std::path::PathBuf;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, SigningKey,
+};
+use time::{Duration, OffsetDateTime};
+use yasna::models::ObjectIdentifier;
+
+use crate::error::Context;
+use crate::{Layout, Result};
+
+pub const ADMIN_USER: &str = "kwok-admin";
+pub const ADMIN_GROUP: &str = "system:masters";
+pub(crate) const FRONT_PROXY_USER: &str = "front-proxy-client";
+
+/// A certificate and its key, as PEM.
+#[derive(Clone, Default)]
+pub(crate) struct Pair {
+    pub(crate) certificate: String,
+    pub(crate) key: String,
+}
+
+struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    certificate: String,
+}
+
+impl Authority {
+    fn new(name: &str) -> Result<Self, rcgen::Error> {
+        let mut params = parameters(name, None, &[])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        let key = KeyPair::generate()?;
+        Ok(Self {
+            certificate: params.self_signed(&key)?.pem(),
+            issuer: Issuer::new(params, key),
+        })
+    }
+
+    /// A client certificate, which also serves `hosts` if there are any.
+    fn issue(
+        &self,
+        user: &str,
+        group: Option<&str>,
+        hosts: &[String],
+    ) -> Result<Pair, rcgen::Error> {
+        let mut params = parameters(user, group, hosts)?;
+        params.use_authority_key_identifier_extension = true;
+        params
+            .extended_key_usages
+            .push(ExtendedKeyUsagePurpose::ClientAuth);
+        if !hosts.is_empty() {
+            params
+                .extended_key_usages
+                .push(ExtendedKeyUsagePurpose::ServerAuth);
+        }
+        let key = KeyPair::generate()?;
+        Ok(Pair {
+            certificate: params.signed_by(&key, &self.issuer)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}
+
+fn parameters(
+    name: &str,
+    group: Option<&str>,
+    hosts: &[String],
+) -> Result<CertificateParams, rcgen::Error> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name = DistinguishedName::new();
+    if let Some(group) = group {
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, group);
+    }
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.key_usages.push(KeyUsagePurpose::DigitalSignature);
+    let now = OffsetDateTime::now_utc();
+    params.not_before = now - Duration::days(1);
+    params.not_after = now + Duration::days(36_500);
+    Ok(params)
+}
+
+/// Everything in a cluster's `pki` directory.
+pub(crate) struct Pki {
+    pub(crate) ca: String,
+    pub(crate) admin: Pair,
+    pub(crate) files: Vec<(PathBuf, String)>,
+}
+
+/// `hosts` are the names and addresses that the servers answer to.
+pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<Pki> {
+    let generate = || -> Result<Pki, rcgen::Error> {
+        let masters = Some(ADMIN_GROUP);
+        let (api, etcd) = (Authority::new("kwok-ca")?, Authority::new("kwok-etcd-ca")?);
+        let (kubelet, front_proxy) = (
+            Authority::new("kwok-kubelet-ca")?,
+            Authority::new("kwok-front-proxy-ca")?,
+        );
+        let admin = api.issue(ADMIN_USER, masters, hosts)?;
+        let service_accounts = KeyPair::generate()?;
+        let mut files = vec![
+            (layout.pki("ca.crt"), api.certificate.clone()),
+            // Only this authority signs again later, so only its key is kept.
+            (layout.pki("ca.key"), api.issuer.key().serialize_pem()),
+            (layout.pki("etcd-ca.crt"), etcd.certificate.clone()),
+            (layout.pki("kubelet-ca.crt"), kubelet.certificate.clone()),
+            (
+                layout.pki("front-proxy-ca.crt"),
+                front_proxy.certificate.clone(),
+            ),
+            (layout.pki("sa.key"), service_accounts.serialize_pem()),
+            (layout.pki("sa.pub"), service_accounts.public_key_pem()),
+        ];
+        for (name, pair) in [
+            ("admin", admin.clone()),
+            ("etcd", etcd.issue("etcd", None, hosts)?),
+            ("etcd-client", etcd.issue("etcd-client", None, &[])?),
+            (
+                "kubelet-client",
+                kubelet.issue("kube-apiserver-kubelet-client", masters, &[])?,
+            ),
+            (
+                "front-proxy-client",
+                front_proxy.issue(FRONT_PROXY_USER, None, &[])?,
+            ),
+        ] {
+            files.push((layout.pki(&format!("{name}.crt")), pair.certificate));
+            files.push((layout.pki(&format!("{name}.key")), pair.key));
+        }
+        Ok(Pki {
+            ca: api.certificate,
+            admin,
+            files,
+        })
+    };
+    generate().context("cannot generate certificates")
+}
+
+pub(crate) fn read_pair(layout: &Layout, name: &str) -> Result<Pair> {
+    Ok(Pair {
+        certificate: fs_err::read_to_string(layout.pki(&format!("{name}.crt")))?,
+        key: fs_err::read_to_string(layout.pki(&format!("{name}.key")))?,
+    })
+}
+
+/// A new client certificate from the cluster's authority.
+pub(crate) fn mint(layout: &Layout, user: &str, groups: &[String]) -> Result<Pair> {
+    let ca = read_pair(layout, "ca")?;
+    let failed = "cannot issue a certificate";
+    let issuer =
+        KeyPair::from_pem(&ca.key).and_then(|key| Issuer::from_ca_cert_pem(&ca.certificate, key));
+    let authority = Authority {
+        issuer: issuer.context(failed)?,
+        certificate: ca.certificate,
+    };
+    let mut pair = authority.issue(user, None, &[]).context(failed)?;
+
+    // rcgen keeps one value per attribute, and a user may be in many groups. So the subject is
+    // replaced, and the certificate signed again.
+    const SUBJECT: usize = 5;
+    let fields = |der: &[u8]| {
+        yasna::parse_der(der, |reader| {
+            reader.collect_sequence_of(|field| field.read_der())
+        })
+    };
+    let certificate =
+        fields(pem::parse(&pair.certificate).context(failed)?.contents()).context(failed)?;
+    let mut content = fields(&certificate[0]).context(failed)?;
+    content[SUBJECT] = subject(user, groups);
+    let content = yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| {
+            content
+                .iter()
+                .for_each(|field| writer.next().write_der(field))
+        });
+    });
+    let signature = authority.issuer.key().sign(&content).context(failed)?;
+    let signed = yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| {
+            writer.next().write_der(&content);
+            writer.next().write_der(&certificate[1]);
+            writer
+                .next()
+                .write_bitvec_bytes(&signature, signature.len() * 8);
+        });
+    });
+    let style = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pair.certificate = pem::encode_config(&pem::Pem::new("CERTIFICATE", signed), style);
+    Ok(pair)
+}
+
+fn subject(user: &str, groups: &[String]) -> Vec<u8> {
+    const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
+    const ORGANIZATION: [u64; 4] = [2, 5, 4, 10];
+    let attributes = groups
+        .iter()
+        .map(|group| (ORGANIZATION, group.as_str()))
+        .chain([(COMMON_NAME, user)]);
+    yasna::construct_der(|writer| {
+        writer.write_sequence(|writer| {
+            for (kind, value) in attributes {
+                writer.next().write_set(|writer| {
+                    writer.next().write_sequence(|writer| {
+                        writer
+                            .next()
+                            .write_oid(&ObjectIdentifier::from_slice(&kind));
+                        writer.next().write_utf8_string(value);
+                    });
+                });
+            }
+        });
+    })
+}

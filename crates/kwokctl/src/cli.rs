@@ -1,0 +1,204 @@
+//! The command line: global flags, and the conventions of Go programs that scripts rely on.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
+
+use crate::commands::Command;
+
+/// Creates and manages simulated Kubernetes clusters: a real control plane, and no kubelets
+#[derive(clap::Parser)]
+#[command(name = "kwokctl", version = version(), after_help = "Start with: kwokctl create cluster --nodes 3")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// The cluster's name
+    #[arg(long = "name", global = true, id = "cluster_name", value_name = "NAME", default_value = kwok_cluster::DEFAULT_NAME)]
+    pub(crate) name: String,
+    /// Print what would be done, and change nothing
+    #[arg(long, global = true)]
+    pub(crate) dry_run: bool,
+    /// Configuration files or kustomization directories, loaded after the work directory's kwok.yaml; `-` is stdin
+    #[arg(short, long, global = true, value_name = "FILE", value_delimiter = ',', value_parser = any_path)]
+    pub(crate) config: Vec<PathBuf>,
+    /// DEBUG, INFO, WARN, ERROR, or a number; lower says more
+    #[arg(
+        short = 'v',
+        long = "v",
+        global = true,
+        value_name = "LEVEL",
+        default_value = "INFO"
+    )]
+    #[arg(value_parser = parse_level, allow_negative_numbers = true)]
+    pub(crate) verbosity: i32,
+}
+
+/// clap's own parser refuses an empty path, which scripts pass for "none".
+fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
+    Ok(text.into())
+}
+
+fn version() -> String {
+    let os = std::env::consts::OS.replace("macos", "darwin");
+    let arch = std::env::consts::ARCH
+        .replace("x86_64", "amd64")
+        .replace("aarch64", "arm64");
+    format!(
+        "version v{} kwok-rs ({os}/{arch})",
+        env!("CARGO_PKG_VERSION")
+    )
+}
+
+fn parse_level(text: &str) -> Result<i32, String> {
+    let upper = text.to_ascii_uppercase();
+    let named = [("DEBUG", -4_i32), ("INFO", 0), ("WARN", 4), ("ERROR", 8)]
+        .into_iter()
+        .find_map(|(name, level)| match upper.strip_prefix(name)? {
+            "" => Some(level),
+            offset => level.checked_add(offset.parse().ok()?),
+        });
+    named
+        .or(text.parse().ok())
+        .ok_or_else(|| "use DEBUG, INFO, WARN, ERROR or a number".to_owned())
+}
+
+impl Cli {
+    /// On `Err`, help or a complaint has been printed.
+    pub(crate) fn from_args(args: Vec<OsString>) -> Result<Self, ExitCode> {
+        let matches = Self::tree().try_get_matches_from(protect_wrapped_arguments(args));
+        matches
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .map_err(|error| {
+                if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+                    crate::printer::write_stdout(&error.to_string());
+                    return ExitCode::SUCCESS;
+                }
+                // With nowhere to print, the exit code still tells.
+                let _ = error.print();
+                if error.use_stderr() {
+                    ExitCode::FAILURE
+                } else {
+                    ExitCode::SUCCESS
+                }
+            })
+    }
+
+    pub(crate) fn tree() -> clap::Command {
+        with_go_conventions(Self::command())
+    }
+}
+
+/// Every switch also takes `=true` and `=false`, and a repeated flag keeps its last value.
+fn with_go_conventions(command: clap::Command) -> clap::Command {
+    let valued = |arg: Arg| {
+        arg.action(ArgAction::Set)
+            .value_parser(BoolishValueParser::new())
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .value_name("BOOL")
+            .hide_possible_values(true)
+    };
+    let command = command.args_override_self(true).mut_args(|arg| {
+        if matches!(arg.get_action(), ArgAction::SetTrue) {
+            valued(arg).default_value("false").hide_default_value(true)
+        } else if arg.get_value_parser().type_id() == std::any::TypeId::of::<bool>() {
+            valued(arg)
+        } else {
+            arg
+        }
+    });
+    command.mut_subcommands(with_go_conventions)
+}
+
+/// Puts `--` after `kubectl` or `etcdctl`, so that none of their arguments is taken for one of ours.
+fn protect_wrapped_arguments(mut args: Vec<OsString>) -> Vec<OsString> {
+    let mut index = 1;
+    while let Some(word) = args.get(index).and_then(|word| word.to_str()) {
+        match word {
+            "--name" | "-c" | "--config" | "-v" | "--v" => index += 2,
+            _ if word.starts_with('-') => index += 1,
+            "kubectl" | "etcdctl" | "kectl" => {
+                args.insert(index + 1, "--".into());
+                break;
+            }
+            _ => break,
+        }
+    }
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Cli {
+        Cli::from_args(line.split(' ').map(OsString::from).collect()).unwrap()
+    }
+
+    #[test]
+    fn the_tree_is_consistent() {
+        Cli::tree().debug_assert();
+    }
+
+    #[test]
+    fn wrapped_programs_keep_every_argument() {
+        let cli = parse(
+            "kwokctl --name kubectl -v=WARN kubectl -v 6 --name x logs -c app --help -- --dry-run",
+        );
+        let Command::Kubectl(wrapped) = cli.command else {
+            panic!("not kubectl")
+        };
+        assert_eq!(
+            wrapped.args,
+            [
+                "-v",
+                "6",
+                "--name",
+                "x",
+                "logs",
+                "-c",
+                "app",
+                "--help",
+                "--",
+                "--dry-run"
+            ]
+        );
+        assert_eq!(
+            (
+                cli.global.name.as_str(),
+                cli.global.verbosity,
+                cli.global.dry_run
+            ),
+            ("kubectl", 4, false)
+        );
+        assert!(cli.global.config.is_empty());
+    }
+
+    #[test]
+    fn flags_follow_go() {
+        assert!(parse("kwokctl --dry-run get clusters").global.dry_run);
+        assert!(
+            !parse("kwokctl get clusters --dry-run --dry-run=false")
+                .global
+                .dry_run
+        );
+        assert_eq!(
+            parse("kwokctl get clusters -v debug-2").global.verbosity,
+            -6
+        );
+        assert_eq!(parse("kwokctl get clusters -v -4").global.verbosity, -4);
+        assert_eq!(parse("kwokctl -c a,b get clusters").global.config.len(), 2);
+    }
+}

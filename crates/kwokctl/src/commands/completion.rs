@@ -1,0 +1,17 @@
+//! `kwokctl completion`
+
+use crate::cli::Cli;
+use crate::context::Context;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The shell to complete in
+    shell: clap_complete::Shell,
+}
+
+pub(crate) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::tree(), "kwokctl", &mut script);
+    context.printer.data(String::from_utf8(script)?);
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! `kwokctl create cluster`
+
+use std::ffi::OsString;
+use std::time::Instant;
+
+use anyhow::Context as _;
+use kwok_api::config::Config;
+use kwok_api::kwokctl::{self, ComponentPatch, ExtraArg, KwokctlConfiguration, Options};
+use kwok_cluster::kubeconfig::UserKubeconfig;
+use kwok_cluster::{Cluster, Created, Creation, Identity};
+use serde_json::Value;
+
+use super::create_flags::OptionFlags;
+use super::start_stop::Limits;
+use crate::context::Context;
+
+#[derive(clap::Args)]
+#[command(
+    about = "Create a cluster and wait until it is ready; if it exists, start whatever is stopped"
+)]
+pub(crate) struct Args {
+    /// Start with this many nodes
+    #[arg(long, value_name = "COUNT")]
+    nodes: Option<u64>,
+    /// The kubeconfig that gets the context; "" edits none [default: $KUBECONFIG or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<OsString>,
+    /// Delete the cluster when this process ends [default: the one that runs kwokctl]
+    #[arg(long, value_name = "PID", require_equals = true)]
+    ephemeral: Option<Option<i32>>,
+    /// Pass --KEY=VALUE to a component, in place of a default flag of that name
+    #[arg(long, value_name = "COMPONENT=KEY=VALUE", value_parser = parse_extra_arg)]
+    extra_args: Vec<(String, ExtraArg)>,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
+    options: OptionFlags,
+}
+
+fn parse_extra_arg(text: &str) -> Result<(String, ExtraArg), &'static str> {
+    let mut parts = text.splitn(3, '=');
+    let (Some(component), Some(key)) = (parts.next(), parts.next().filter(|key| !key.is_empty()))
+    else {
+        return Err("write it as COMPONENT=KEY=VALUE, such as kube-scheduler=v=4");
+    };
+    Ok((
+        component.to_owned(),
+        ExtraArg {
+            key: key.to_owned(),
+            value: parts.next().into(),
+            r#override: false,
+        },
+    ))
+}
+
+pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
+    let began = Instant::now();
+    let config = with_flags(
+        context.kwokctl_config()?,
+        args.options.into(),
+        args.extra_args,
+    );
+    let creation = Creation {
+        manifests: check_simulation(context.config()?, &config.options, context)?,
+        config,
+        documents: simulator_documents(context.config()?),
+        kubeconfig: UserKubeconfig::locate(args.kubeconfig.as_deref()),
+        owner: args.ephemeral.map(owner).transpose()?,
+        nodes: args.nodes,
+        verbosity: context.verbosity,
+        wait: args.limits.wait(),
+    };
+    let (layout, printer) = (context.layout(), &context.printer);
+    if context.dry_run {
+        printer.data(kwok_cluster::describe_create(&layout, &creation, printer.progress()).await?);
+        return Ok(());
+    }
+    let populate = async |cluster: &Cluster| {
+        let added = add_nodes(cluster, &creation, context).await;
+        added.map_err(|error| kwok_cluster::Error::new(format!("{error:#}")))
+    };
+    let create =
+        async { Ok(kwok_cluster::create(&layout, &creation, printer.progress(), populate).await?) };
+    match args.limits.enforce(context, create).await? {
+        Created::New(_) => {
+            printer.info(format_args!(
+                "The cluster \"{}\" is ready after {:.1?}",
+                context.name,
+                began.elapsed()
+            ));
+            let first = if args.nodes.unwrap_or(0) == 0 {
+                "scale node --replicas 3"
+            } else {
+                "kubectl get nodes"
+            };
+            printer.info(format_args!("\nNext:\n  {}", layout.command(first)));
+            printer.info(format_args!(
+                "  {}",
+                layout.command("kubectl create deployment web --image nginx --replicas 10")
+            ));
+        }
+        Created::Existing(_, differences) => {
+            if !differences.is_empty() {
+                printer.warn(format_args!(
+                    "the cluster exists and keeps its settings, which differ from these:\n  {}\nhint: to apply them, first run: {}",
+                    differences.join("\n  "),
+                    layout.command("delete cluster")
+                ));
+            }
+            printer.info(format_args!(
+                "The cluster \"{}\" already exists, and is ready",
+                context.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn with_flags(
+    mut config: KwokctlConfiguration,
+    flags: Options,
+    extra: Vec<(String, ExtraArg)>,
+) -> KwokctlConfiguration {
+    config.options = flags.or(config.options);
+    let patches = &mut config.components_patches;
+    // A flag beats a file, where two flags of one name add up.
+    for (name, arg) in &extra {
+        let in_files = patches.iter_mut().filter(|patch| patch.name == *name);
+        in_files.for_each(|patch| patch.extra_args.retain(|earlier| earlier.key != arg.key));
+    }
+    for (name, arg) in extra {
+        match patches.iter_mut().find(|patch| patch.name == name) {
+            Some(patch) => patch.extra_args.push(arg),
+            None => patches.push(ComponentPatch {
+                name,
+                extra_args: vec![arg],
+                ..ComponentPatch::default()
+            }),
+        }
+    }
+    config
+}
+
+fn owner(pid: Option<i32>) -> anyhow::Result<Identity> {
+    let pid = pid.unwrap_or(std::os::unix::process::parent_id().cast_signed());
+    Identity::of(pid)
+        .with_context(|| format!("there is no process {pid} for --ephemeral to tie the cluster to"))
+}
+
+fn simulator_documents(config: &Config) -> Vec<Value> {
+    let is_for_simulator = |kind: &str| kind != kwokctl::KIND && kind != "KwokctlResource";
+    config
+        .documents
+        .iter()
+        .filter(|document| is_for_simulator(document.kind()))
+        .map(|document| document.value.clone())
+        .collect()
+}
+
+fn check_simulation(
+    _config: &Config,
+    _options: &Options,
+    _context: &Context,
+) -> anyhow::Result<Vec<Value>> {
+    Ok(Vec::new())
+}
+
+async fn add_nodes(
+    _cluster: &Cluster,
+    creation: &Creation,
+    _context: &Context,
+) -> anyhow::Result<()> {
+    anyhow::ensure!(creation.nodes.is_none(), "--nodes is not built yet");
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! One file for each command. Each has `Args`, and `run(args, &Context)`.
+
+mod completion;
+mod create;
+mod create_flags;
+mod delete;
+mod export;
+mod get;
+mod logs;
+mod port_forward;
+mod start_stop;
+mod wrapped;
+
+use crate::context::Context;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Create a cluster
+    #[command(subcommand)]
+    Create(OfCluster<create::Args>),
+    /// Delete a cluster
+    #[command(subcommand)]
+    Delete(OfCluster<delete::Args>),
+    /// Start whatever is stopped in a cluster
+    #[command(subcommand)]
+    Start(OfCluster<start_stop::StartArgs>),
+    /// Stop a cluster, and keep its data
+    #[command(subcommand)]
+    Stop(OfCluster<start_stop::StopArgs>),
+    /// Print clusters, components, a kubeconfig, artifacts or manifests
+    #[command(subcommand)]
+    Get(get::Args),
+    /// Print the log of a component, or the audit log
+    Logs(logs::Args),
+    /// Write a cluster's logs to a directory
+    #[command(subcommand)]
+    Export(export::Args),
+    /// Forward a local port to a component
+    PortForward(port_forward::Args),
+    /// Run kubectl on the cluster
+    Kubectl(wrapped::Args),
+    /// Run etcdctl on the cluster's etcd
+    Etcdctl(wrapped::Args),
+    /// Print a shell completion script
+    Completion(completion::Args),
+    #[command(hide = true)]
+    Kectl(wrapped::Args),
+    #[command(hide = true, name = kwok_cluster::REAPER_COMMAND)]
+    Reap,
+}
+
+/// The word `cluster` after a verb. Its help is the documentation of `A`.
+#[derive(clap::Subcommand)]
+pub(crate) enum OfCluster<A: clap::Args> {
+    Cluster(Box<A>),
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context) -> anyhow::Result<()> {
+        match self {
+            Self::Create(OfCluster::Cluster(args)) => create::run(*args, context).await,
+            Self::Delete(OfCluster::Cluster(args)) => delete::run(*args, context).await,
+            Self::Start(OfCluster::Cluster(args)) => start_stop::start(*args, context).await,
+            Self::Stop(_) => start_stop::stop(context).await,
+            Self::Get(args) => get::run(args, context).await,
+            Self::Logs(args) => logs::run(args, context).await,
+            Self::Export(args) => export::run(args, context).await,
+            Self::PortForward(args) => port_forward::run(args, context).await,
+            Self::Kubectl(args) => wrapped::kubectl(args, context).await,
+            Self::Etcdctl(args) => wrapped::etcdctl(args, context).await,
+            Self::Completion(args) => completion::run(&args, context),
+            Self::Kectl(_) => wrapped::kectl(),
+            Self::Reap => Ok(kwok_cluster::reap(&context.layout()).await?),
+        }
+    }
+}
