@@ -12,6 +12,7 @@ mod kwokctl_resource;
 mod label_selector;
 pub mod pod_rules;
 mod quantity;
+pub mod stage;
 pub mod yaml;
 
 pub use decode::{UnknownField, nearest};

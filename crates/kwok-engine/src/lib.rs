@@ -1,3 +1,37 @@
-//! The stage engine and the kubelet model, free of I/O.
+//! The stage engine and the kubelet model.
+//!
+//! The engine takes an object, the time and a random source, and returns a decision or effects.
+//! It does no I/O and has no clock or randomness of its own, so the offline commands and the live
+//! simulator call the same functions.
+//!
+//! [`in_force`] turns documents into [`Stage`]s, a [`StageSet`] matches an object against those of
+//! one kind, [`Matches::choose`] picks a stage and its wait, and [`Stage::render`] gives the
+//! [`Effect`]s to carry out.
 
+pub mod builtin;
+mod cel;
+mod effect;
+mod error;
+mod explain;
+mod go;
+mod host;
+mod in_force;
+pub mod jq;
 pub mod kubelet;
+mod limits;
+mod matching;
+pub mod patch;
+mod schema;
+mod stage;
+mod subject;
+mod template;
+
+pub use effect::{Apply, Effect, Event, Finalizers, Patch, PatchType};
+pub use error::{Error, StageError};
+pub use explain::{RequirementReport, StageReport};
+pub use host::Host;
+pub use in_force::{InForce, Selection, in_force};
+pub use matching::{Choice, KubeletStage, Matches, StageSet};
+pub use stage::{ResourceRef, Stage};
+pub use subject::Subject;
+pub use template::{Functions, Template};

@@ -1,0 +1,164 @@
+//! The requirements that make up a selector.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use rand::RngCore;
+use serde_json::Value;
+
+use crate::error::{Result, bail};
+use crate::{RequirementReport, Subject, cel, jq};
+
+pub(crate) enum Requirement {
+    /// `map` is `labels` or `annotations`.
+    Pair {
+        map: &'static str,
+        key: String,
+        value: String,
+    },
+    Jq {
+        program: jq::Program,
+        operator: Operator,
+        values: Vec<String>,
+    },
+    Cel(cel::Program),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Operator {
+    pub(crate) const NAMES: [(&str, Self); 4] = [
+        ("In", Self::In),
+        ("NotIn", Self::NotIn),
+        ("Exists", Self::Exists),
+        ("DoesNotExist", Self::DoesNotExist),
+    ];
+
+    pub(crate) fn takes_values(self) -> bool {
+        matches!(self, Self::In | Self::NotIn)
+    }
+
+    fn is_negative(self) -> bool {
+        matches!(self, Self::NotIn | Self::DoesNotExist)
+    }
+}
+
+impl Requirement {
+    pub(crate) fn holds(
+        &self,
+        subject: &Subject,
+        now: Timestamp,
+        rng: &mut dyn RngCore,
+    ) -> Result<bool> {
+        match self {
+            Self::Pair { map, key, value } => Ok(subject.object()["metadata"][map][key] == **value),
+            Self::Jq {
+                program,
+                operator,
+                values,
+            } => {
+                let mut found = false;
+                let outcome = program.for_each(subject, now, &mut |output| {
+                    found |= !output.is_null()
+                        && (!operator.takes_values()
+                            || values.iter().any(|value| equals(output, value)));
+                });
+                match outcome {
+                    Ok(()) => Ok(found != operator.is_negative()),
+                    Err(failure) if failure.is_limit() => Err(failure.into()),
+                    // Files rely on this: iterating over a list that is absent is such a failure.
+                    Err(_) => Ok(operator.is_negative()),
+                }
+            }
+            Self::Cel(program) => match program.evaluate_on(subject.object(), now, rng)? {
+                cel::Value::Bool(holds) => Ok(holds),
+                other => bail!("gave {} where a bool is needed", other.type_name()),
+            },
+        }
+    }
+
+    pub(crate) fn report(
+        &self,
+        subject: &Subject,
+        now: Timestamp,
+        rng: &mut dyn RngCore,
+    ) -> RequirementReport {
+        let outcome = self.holds(subject, now, rng);
+        let found = match self {
+            Self::Pair { map, key, .. } => Ok(vec![subject.object()["metadata"][map][key].clone()]),
+            Self::Jq { program, .. } => program.run(subject.object(), now),
+            Self::Cel(_) => outcome.clone().map(|holds| vec![holds.into()]),
+        };
+        RequirementReport {
+            requirement: self.to_string(),
+            holds: outcome.unwrap_or(false),
+            error: found.as_ref().err().map(ToString::to_string),
+            found: found
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|value| !value.is_null())
+                .collect(),
+        }
+    }
+
+    /// What the requirement tests, for comparing it with another: the text of the key without
+    /// spacing, the operator and the values. `None` for CEL.
+    pub(crate) fn test(&self) -> Option<(String, Operator, &[String])> {
+        match self {
+            Self::Pair { map, key, value } => Some((
+                format!(".metadata.{map}[{key:?}]"),
+                Operator::In,
+                std::slice::from_ref(value),
+            )),
+            Self::Jq {
+                program,
+                operator,
+                values,
+            } => {
+                let key: String = program.source().split_whitespace().collect();
+                Some((key.replace(".[", "["), *operator, values))
+            }
+            Self::Cel(_) => None,
+        }
+    }
+}
+
+/// Booleans and numbers equal their text; lists and maps equal nothing.
+fn equals(output: &Value, value: &str) -> bool {
+    match output {
+        Value::String(text) => text == value,
+        Value::Bool(flag) => value.parse() == Ok(*flag),
+        Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+            Some(float) => float.to_string() == value || number.to_string() == value,
+            None => number.to_string() == value,
+        },
+        _ => false,
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pair { map, key, value } => {
+                write!(f, "{} {key}={value}", map.trim_end_matches('s'))
+            }
+            Self::Jq {
+                program,
+                operator,
+                values,
+            } if values.is_empty() => write!(f, "{program} {operator:?}"),
+            Self::Jq {
+                program,
+                operator,
+                values,
+            } => write!(f, "{program} {operator:?} {values:?}"),
+            Self::Cel(program) => program.fmt(f),
+        }
+    }
+}

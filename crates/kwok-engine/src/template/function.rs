@@ -1,0 +1,122 @@
+//! How template functions are declared, found and called.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
+use rand::RngCore;
+
+use super::value::{Dict, Val};
+use super::{builtins, sprig};
+use crate::error::{Error, Result, bail, did_you_mean};
+use crate::limits::{Budget, check_size};
+
+/// For an arity without an upper end.
+pub(super) const MANY: usize = usize::MAX;
+
+type Run = for<'a> fn(&mut Call<'a, '_>) -> Result<Val<'a>>;
+
+pub(super) struct Function {
+    /// Its name, then any aliases, separated by spaces.
+    names: &'static str,
+    arity: RangeInclusive<usize>,
+    pub(super) run: Run,
+}
+
+/// The parser has checked the arity, so `run` may index the arguments that it requires.
+pub(super) const fn function(
+    names: &'static str,
+    arity: RangeInclusive<usize>,
+    run: Run,
+) -> Function {
+    Function { names, arity, run }
+}
+
+pub(super) struct Call<'a, 'c> {
+    pub(super) args: &'c [Val<'a>],
+    pub(super) now: Timestamp,
+    pub(super) rng: &'c mut dyn RngCore,
+    pub(super) budget: &'c Budget,
+    pub(super) changed: &'c mut Vec<Dict<'a>>,
+}
+
+impl<'c> Call<'_, 'c> {
+    pub(super) fn text(&self, index: usize) -> Result<Cow<'c, str>> {
+        self.args[index].text()
+    }
+
+    pub(super) fn int(&self, index: usize) -> Result<i64> {
+        match &self.args[index] {
+            number if number.as_number().is_some() => Ok(number.to_int()),
+            other => bail!("expected an integer, found {}", other.describe()),
+        }
+    }
+
+    /// A number of things of `size` each that the function is about to build.
+    pub(super) fn count(&self, index: usize, size: usize) -> Result<usize> {
+        let count =
+            usize::try_from(self.int(index)?).map_err(|_| Error::new("the count is negative"))?;
+        check_size(count.saturating_mul(size)).map(|()| count)
+    }
+}
+
+impl Function {
+    pub(super) fn name(&self) -> &'static str {
+        self.names.split(' ').next().unwrap_or_default()
+    }
+
+    pub(super) fn mutates(&self) -> bool {
+        matches!(self.name(), "set" | "unset" | "merge" | "mergeOverwrite")
+    }
+
+    pub(super) fn check_arity(&self, given: usize) -> Result<()> {
+        let wanted = match (*self.arity.start(), *self.arity.end()) {
+            _ if self.arity.contains(&given) => return Ok(()),
+            (least, MANY) => format!("at least {least}"),
+            (least, most) if least == most => least.to_string(),
+            (least, most) => format!("{least} to {most}"),
+        };
+        bail!(
+            "wrong number of arguments for `{}`: it takes {wanted} and is given {given}",
+            self.name()
+        )
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Function> {
+    [builtins::GO, builtins::KWOK]
+        .into_iter()
+        .chain(sprig::groups())
+        .flatten()
+}
+
+/// `others` are the caller's functions, which may be the nearest name.
+pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
+    // Sprig's `mustFirst` is `first` returning its error, which here every function does.
+    let plain = name.strip_prefix("must").and_then(|rest| {
+        let (first, rest) = rest.split_at_checked(1)?;
+        first
+            .starts_with(char::is_uppercase)
+            .then(|| first.to_lowercase() + rest)
+    });
+    let wanted = plain.as_deref().unwrap_or(name);
+    if let Some(function) =
+        all().find(|function| function.names.split(' ').any(|name| name == wanted))
+    {
+        return Ok(function);
+    }
+    if let Some(kinds) = crate::host::kind_offering(name) {
+        bail!("function `{name}` is only for {kinds} stages");
+    }
+    if let Some(reason) = sprig::reason_for_absence(name) {
+        bail!("function `{name}` is not available: {reason}");
+    }
+    let names = all()
+        .flat_map(|function| function.names.split(' '))
+        .chain(["and", "or"]);
+    let names: Vec<&str> = names.collect();
+    bail!(
+        "unknown function `{name}`{}",
+        did_you_mean(name, names.into_iter().chain(others.iter().copied()))
+    )
+}

@@ -1,0 +1,34 @@
+# Keeps a node Ready by its status alone.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: node-heartbeat
+spec:
+  resourceRef:
+    apiGroup: v1
+    kind: Node
+  selector:
+    matchExpressions:
+    - key: .status.phase
+      operator: In
+      values: [Running]
+    - key: .status.conditions[] | select(.type == "Ready") | .status
+      operator: In
+      values: ["True"]
+  delay:
+    durationMilliseconds: 20000
+    jitterDurationMilliseconds: 25000
+  immediateNextStage: true
+  next:
+    statusTemplate: |
+      {{- $now := Now }}
+      {{- $created := .metadata.creationTimestamp | default $now }}
+      conditions:
+      {{- range NodeConditions }}
+      - type: {{ .type }}
+        status: {{ Quote .status }}
+        reason: {{ .reason }}
+        message: {{ .message }}
+        lastHeartbeatTime: {{ Quote $now }}
+        lastTransitionTime: {{ Quote $created }}
+      {{- end }}
