@@ -1,0 +1,93 @@
+//! What a controller keeps per object: a few bytes when it is settled, a compact copy while it is not.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use jiff::Timestamp;
+use kwok_engine::Schedule;
+use serde_json::Value;
+
+use crate::nodes::Standing;
+
+/// Beyond this, a controller reads an object again when its turn comes.
+const HELD_BYTES: usize = 16 << 20;
+
+pub(super) struct Entry {
+    pub uid: Box<str>,
+    pub version: Box<str>,
+    /// The last list that showed the object.
+    pub list: u32,
+    /// That of its node at the last decision; `None` if it is disregarded or still unseen.
+    pub standing: Option<Standing>,
+    pub activity: Option<Box<Activity>>,
+}
+
+#[derive(Default)]
+pub(super) struct Activity {
+    pub schedule: Schedule,
+    pub work: Work,
+    pub held: Option<Held>,
+    /// Plays in a row that were refused or postponed.
+    pub failures: u32,
+    /// No play starts before this, unless the object changes.
+    pub not_before: Option<Timestamp>,
+    /// When to give a refused stage another turn.
+    pub retry_at: Option<Timestamp>,
+    /// Has waited its turn in a quarantined stage's slow lane.
+    pub in_slow_lane: bool,
+    /// How often the simulator has corrected this Node's endpoint.
+    pub repairs: u32,
+    pub kubelet_waits_for: String,
+    pub last_error: Option<(Timestamp, String)>,
+}
+
+#[derive(Default)]
+pub(super) enum Work {
+    /// Goes to `Playing` when something is due, or to `Queued` if no slot is free.
+    #[default]
+    Idle,
+    /// Goes to `Idle` when a slot is free, to be decided afresh.
+    Queued,
+    /// Holds the newest version that the watch brought meanwhile. Goes to `Idle` when the play ends.
+    Playing(Option<Value>),
+}
+
+/// An object as JSON text, which takes a tenth of the memory of the parsed form.
+pub(super) struct Held(Box<[u8]>, Budget);
+
+#[derive(Clone, Default)]
+pub(super) struct Budget(Arc<AtomicUsize>);
+
+impl Budget {
+    pub(super) fn hold(&self, mut object: Value) -> Option<Held> {
+        if self.0.load(Ordering::Relaxed) > HELD_BYTES {
+            return None;
+        }
+        // Who wrote matters to the kubelet model; which fields they wrote is half of the object.
+        let managers = object
+            .pointer_mut("/metadata/managedFields")
+            .and_then(Value::as_array_mut);
+        for manager in managers
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            manager.remove("fieldsV1");
+        }
+        let bytes = serde_json::to_vec(&object).ok()?.into_boxed_slice();
+        self.0.fetch_add(bytes.len(), Ordering::Relaxed);
+        Some(Held(bytes, self.clone()))
+    }
+}
+
+impl Held {
+    pub(super) fn parse(self) -> Option<Value> {
+        serde_json::from_slice(&self.0).ok()
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.1.0.fetch_sub(self.0.len(), Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,102 @@
+//! Answers what templates and the kubelet model ask about one object's surroundings.
+
+use jiff::Timestamp;
+use kwok_api::kubelet_step::KubeletStep;
+use kwok_engine::Host;
+use kwok_engine::kubelet::{self, Input, Memory, NodeView, Outcome, Room};
+use serde_json::Value;
+
+use super::pods::{Pods, node_name};
+use crate::context::Context;
+
+pub(super) struct Surroundings<'a> {
+    pub context: &'a Context,
+    pub pods: &'a mut Pods,
+    pub key: &'a str,
+    /// Until the first list ends, we do not know which addresses are taken.
+    pub may_allocate: bool,
+}
+
+impl Surroundings<'_> {
+    pub(super) fn step_kubelet(
+        &mut self,
+        pod: &Value,
+        now: Timestamp,
+        (step, hold_exit, memory): (&KubeletStep, bool, Option<&Memory>),
+    ) -> Outcome {
+        let name = node_name(pod);
+        let node = self.context.nodes.get(name);
+        let strict = node.as_ref().is_some_and(|node| node.strict);
+        let admitting = (strict || step.strict) && pod["status"]["startTime"].is_null();
+        let used = admitting.then(|| self.pods.used_beside(self.key, name));
+        let room = node.as_ref().zip(used.as_ref()).map(|(node, used)| Room {
+            allocatable: &node.allocatable,
+            used,
+        });
+        let input = Input {
+            pod,
+            node: NodeView {
+                ips: &self.node_ips(name),
+                strict,
+                room,
+            },
+            step,
+            now,
+            hold_exit,
+            stage_wrote_status: kubelet::written_by_stage(pod),
+            job_run_for: self.context.settings.job_run_for,
+            memory,
+        };
+        kubelet::step(input, &mut || self.pod_ips(name).unwrap_or_default())
+    }
+}
+
+impl Host for Surroundings<'_> {
+    fn start_time(&self) -> Timestamp {
+        self.context.started
+    }
+
+    fn node_name(&self) -> String {
+        self.context.settings.endpoint.name.clone()
+    }
+
+    fn node_ip(&self) -> String {
+        self.context.settings.endpoint.ip.clone()
+    }
+
+    fn node_port(&self) -> u16 {
+        self.context.settings.endpoint.port
+    }
+
+    fn node_ips(&mut self, node: &str) -> Vec<String> {
+        match self.context.nodes.get(node) {
+            Some(node) if !node.ips.is_empty() => node.ips.clone(),
+            _ => Some(self.node_ip())
+                .filter(|ip| !ip.is_empty())
+                .into_iter()
+                .collect(),
+        }
+    }
+
+    fn pod_ip(&mut self) -> Result<String, String> {
+        Ok(self
+            .pods
+            .addresses_for(self.key, &self.context.settings.pod_blocks)
+            .into_iter()
+            .next()
+            .unwrap_or_default())
+    }
+
+    fn pod_ips(&mut self, node: &str) -> Result<Vec<String>, String> {
+        if !self.may_allocate {
+            return Ok(Vec::new());
+        }
+        Ok(match self.context.nodes.get(node) {
+            None => self.node_ips(node),
+            Some(node) if node.pod_blocks.is_empty() => self
+                .pods
+                .addresses_for(self.key, &self.context.settings.pod_blocks),
+            Some(node) => self.pods.addresses_for(self.key, &node.pod_blocks),
+        })
+    }
+}

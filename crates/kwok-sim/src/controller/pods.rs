@@ -1,0 +1,162 @@
+//! What is kept for every pod beyond its entry: its node, its addresses and what it asks of the node.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use kwok_engine::kubelet::Resources;
+use serde_json::Value;
+
+use crate::addresses::Addresses;
+use crate::object;
+
+struct Pod {
+    node: Arc<str>,
+    created: i64,
+    /// Those in its status first, then any that we gave it and it does not show yet.
+    addresses: Vec<IpAddr>,
+    requests: Resources,
+    /// Its node has taken it on, or is about to say so.
+    admitted: bool,
+    ended: bool,
+    deleting: bool,
+}
+
+/// Empty in the controllers of other kinds.
+#[derive(Default)]
+pub(super) struct Pods {
+    pods: HashMap<Arc<str>, Pod>,
+    /// Oldest first.
+    on_node: HashMap<Arc<str>, BTreeSet<(i64, Arc<str>)>>,
+    addresses: Addresses,
+}
+
+pub(super) fn node_name(pod: &Value) -> &str {
+    pod["spec"]["nodeName"].as_str().unwrap_or_default()
+}
+
+pub(super) fn has_ended(status: &Value) -> bool {
+    matches!(status["phase"].as_str(), Some("Succeeded" | "Failed"))
+}
+
+impl Pods {
+    pub(super) fn observe(&mut self, key: &Arc<str>, object: &Value) {
+        let pod = self.pods.entry(key.clone()).or_insert_with(|| {
+            let name = node_name(object);
+            let node = self
+                .on_node
+                .get_key_value(name)
+                .map_or_else(|| name.into(), |(name, _)| name.clone());
+            let created = object::created(object).as_second();
+            self.on_node
+                .entry(Arc::clone(&node))
+                .or_default()
+                .insert((created, key.clone()));
+            let requests = Resources::default();
+            Pod {
+                node,
+                created,
+                addresses: Vec::new(),
+                requests,
+                admitted: false,
+                ended: false,
+                deleting: false,
+            }
+        });
+        let status = &object["status"];
+        pod.admitted |= !status["startTime"].is_null() || status["phase"] == "Running";
+        pod.ended = has_ended(status);
+        pod.deleting = object::is_deleting(object);
+        pod.requests = Resources::requests(object);
+        if object["spec"]["hostNetwork"] == true {
+            return;
+        }
+        let listed = object::items(&status["podIPs"])
+            .iter()
+            .map(|entry| &entry["ip"]);
+        for address in listed
+            .chain([&status["podIP"]])
+            .filter_map(|text| text.as_str()?.parse().ok())
+        {
+            if !pod.addresses.contains(&address) {
+                self.addresses.hold(address);
+                pod.addresses.insert(0, address);
+            }
+        }
+    }
+
+    pub(super) fn forget(&mut self, key: &str) {
+        let Some((key, pod)) = self.pods.remove_entry(key) else {
+            return;
+        };
+        pod.addresses
+            .into_iter()
+            .for_each(|address| self.addresses.release(address));
+        if let Some(neighbours) = self.on_node.get_mut(&pod.node) {
+            neighbours.remove(&(pod.created, key));
+            if neighbours.is_empty() {
+                self.on_node.remove(&pod.node);
+            }
+        }
+    }
+
+    /// The pod's address in the family of each block, the same every time.
+    pub(super) fn addresses_for(&mut self, key: &str, blocks: &[IpNet]) -> Vec<String> {
+        let Some(pod) = self.pods.get_mut(key) else {
+            return Vec::new();
+        };
+        let address_in = |block: &IpNet| {
+            let known = pod
+                .addresses
+                .iter()
+                .copied()
+                .find(|address| address.is_ipv4() == block.addr().is_ipv4());
+            known.unwrap_or_else(|| {
+                let address = self.addresses.allocate(*block);
+                pod.addresses.push(address);
+                address
+            })
+        };
+        blocks
+            .iter()
+            .map(address_in)
+            .map(|address| address.to_string())
+            .collect()
+    }
+
+    pub(super) fn admit(&mut self, key: &str) {
+        if let Some(pod) = self.pods.get_mut(key) {
+            pod.admitted = true;
+        }
+    }
+
+    /// What the node's other live pods ask of it.
+    pub(super) fn used_beside(&self, key: &str, node: &str) -> Resources {
+        let others = self
+            .on_node(node)
+            .filter(|other| ***other != *key)
+            .filter_map(|other| self.pods.get(other));
+        let mut used = Resources::default();
+        others
+            .filter(|pod| pod.admitted && !pod.ended)
+            .for_each(|pod| used.add(&pod.requests));
+        used
+    }
+
+    pub(super) fn on_node(&self, node: &str) -> impl Iterator<Item = &Arc<str>> {
+        self.on_node
+            .get(node)
+            .into_iter()
+            .flatten()
+            .map(|(_, key)| key)
+    }
+
+    pub(super) fn is_deleting(&self, key: &str) -> bool {
+        self.pods.get(key).is_some_and(|pod| pod.deleting)
+    }
+
+    pub(super) fn addresses_in_use(&self) -> usize {
+        self.addresses.len()
+    }
+}

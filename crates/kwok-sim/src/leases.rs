@@ -1,0 +1,344 @@
+//! Takes and renews node leases. It has its own connections and its own bound on requests,
+//! so that no burst of pods can make a node look dead.
+
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use kwok_client::{Change, Client, Error, Request, Resource};
+use rand::{Rng, rngs::StdRng};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::{Clock, backoff};
+use crate::nodes::{Holder, Node, Nodes, Startup};
+use crate::object;
+use crate::readiness::Pending;
+use crate::settings::LeaseSettings;
+use crate::stats::Stats;
+use crate::timers::Timers;
+
+const NAMESPACE: &str = "kube-node-lease";
+const RELEASE_TIME: Duration = Duration::from_secs(5);
+
+/// A node's name, and its Lease after our write.
+type Reply = (Arc<str>, Result<Value, Error>);
+
+/// A Lease as we last saw it.
+struct Lease {
+    version: String,
+    holder: Holder,
+    node_uid: String,
+    /// Stated in the Lease, or `None` if it cannot expire because it never began.
+    term: Option<(Timestamp, Duration)>,
+    transitions: i64,
+    /// The labels and annotations of others, which our updates must carry along.
+    foreign: Option<Box<(Value, Value)>>,
+}
+
+pub(crate) struct Keeper {
+    client: Client,
+    settings: LeaseSettings,
+    nodes: Arc<Nodes>,
+    node_changes: mpsc::UnboundedReceiver<Arc<str>>,
+    stats: Arc<Stats>,
+    clock: Clock,
+    rng: StdRng,
+    leases: HashMap<Arc<str>, Lease>,
+    timers: Timers,
+    /// Failures in a row, for nodes whose last write failed.
+    failures: HashMap<Arc<str>, u32>,
+    writing: HashSet<Arc<str>>,
+    writes: FuturesUnordered<BoxFuture<'static, Reply>>,
+    /// The leases that the list under way has not shown yet.
+    unlisted: HashSet<Arc<str>>,
+}
+
+impl Keeper {
+    pub(crate) fn new(
+        client: Client,
+        settings: LeaseSettings,
+        nodes: Arc<Nodes>,
+        stats: Arc<Stats>,
+        clock: Clock,
+        rng: StdRng,
+    ) -> Self {
+        Self {
+            node_changes: nodes.changes(),
+            client,
+            settings,
+            nodes,
+            stats,
+            clock,
+            rng,
+            leases: HashMap::new(),
+            timers: Timers::default(),
+            failures: HashMap::new(),
+            writing: HashSet::new(),
+            writes: FuturesUnordered::new(),
+            unlisted: HashSet::new(),
+        }
+    }
+
+    pub(crate) async fn run(mut self, first_list: Pending, stop: CancellationToken) {
+        let mut first_list = Some(first_list);
+        if stop
+            .run_until_cancelled(self.nodes.reached(Startup::NodesListed))
+            .await
+            .is_none()
+        {
+            return;
+        }
+        let mut changes = self
+            .client
+            .follow(Request::list(&Resource::leases(), NAMESPACE));
+        loop {
+            let listed = first_list.is_none();
+            let has_room = self.writes.len() < self.settings.parallelism;
+            tokio::select! {
+                            biased;
+                            () = stop.cancelled() => break,
+                            Some((name, reply)) = self.writes.next() => self.written(&name, reply),
+                            () = self.clock.sleep_until(self.timers.earliest()), if listed && has_room => self.write_next(),
+                            Some(name) = self.node_changes.recv(), if listed => self.plan(&name),
+                            Some(change) = changes.next() => {
+                                if matches!(change, Change::ListEnded) {
+                                    first_list = None;
+            self.nodes.reach(Startup::LeasesListed);
+                                }
+                                self.apply(change);
+                            }
+                        }
+        }
+        if self.settings.release_on_exit {
+            let _ = tokio::time::timeout(RELEASE_TIME, self.release_all()).await;
+        }
+    }
+
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::ListStarted => self.unlisted = self.leases.keys().cloned().collect(),
+            Change::Applied(lease) => self.observe(&lease),
+            Change::Deleted(lease) => {
+                let name = object::meta(&lease, "name");
+                let outdated = |known: &Lease| {
+                    object::compare_versions(object::version(&lease), &known.version)
+                        == Ordering::Less
+                };
+                if !self.leases.get(name).is_some_and(outdated) {
+                    self.forget(&name.into());
+                }
+            }
+            Change::ListEnded => {
+                let mut gone: Vec<_> = self.unlisted.drain().collect();
+                gone.sort();
+                gone.iter().for_each(|name| self.forget(name));
+            }
+            Change::Failed(error) => self.stats.complain("Cannot watch node leases", &error),
+        }
+    }
+
+    fn observe(&mut self, lease: &Value) {
+        let name: Arc<str> = object::meta(lease, "name").into();
+        self.unlisted.remove(&name);
+        let version = object::version(lease);
+        if self
+            .leases
+            .get(&name)
+            .is_some_and(|known| object::compare_versions(version, &known.version).is_le())
+        {
+            return;
+        }
+        let (metadata, spec) = (&lease["metadata"], &lease["spec"]);
+        let renewed = spec["renewTime"]
+            .as_str()
+            .and_then(|time| time.parse().ok());
+        let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+        let seen = Lease {
+            version: version.to_owned(),
+            holder: match spec["holderIdentity"].as_str().unwrap_or_default() {
+                "" => Holder::Nobody,
+                holder if holder == self.settings.identity => Holder::Us,
+                _ => Holder::Another,
+            },
+            node_uid: metadata["ownerReferences"][0]["uid"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+            term: renewed.zip(
+                spec["leaseDurationSeconds"]
+                    .as_u64()
+                    .map(Duration::from_secs),
+            ),
+            transitions: spec["leaseTransitions"].as_i64().unwrap_or(0),
+            foreign: (!labels.is_null() || !annotations.is_null())
+                .then(|| Box::new((labels.clone(), annotations.clone()))),
+        };
+        self.leases.insert(name.clone(), seen);
+        self.failures.remove(&name);
+        self.plan(&name);
+    }
+
+    fn forget(&mut self, name: &Arc<str>) {
+        self.leases.remove(name);
+        self.plan(name);
+    }
+
+    /// Tells the others who holds the node, and sets the time of its next write.
+    fn plan(&mut self, name: &Arc<str>) {
+        let Some(node) = self.nodes.get(name).filter(|node| node.selected) else {
+            self.failures.remove(name);
+            return self.timers.cancel(name);
+        };
+        let now = self.clock.now();
+        let lease = self.leases.get(name);
+        let due = match lease {
+            Some(Lease {
+                holder: Holder::Us,
+                term: Some((renewed, _)),
+                node_uid,
+                ..
+            }) if *node_uid == node.uid => {
+                let interval =
+                    (self.settings.duration / 4).mul_f64(self.rng.random_range(1.0..1.04));
+                (*renewed).min(now).saturating_add(interval)
+            }
+            Some(Lease {
+                holder: Holder::Another,
+                term: Some((renewed, duration)),
+                ..
+            }) => renewed.saturating_add(*duration),
+            _ => Ok(now),
+        };
+        // A lease that went missing leaves the node with whoever had it, until someone makes a new one.
+        if let Some(lease) = lease {
+            self.nodes.set_holder(name, lease.holder);
+        }
+        let backing_off = self.failures.contains_key(name) && self.timers.due(name).is_some();
+        if node.stopped {
+            self.timers.cancel(name);
+        } else if !self.writing.contains(name) && !backing_off {
+            self.timers
+                .set(name, due.unwrap_or(Timestamp::MAX).max(now));
+        }
+    }
+
+    fn write_next(&mut self) {
+        let Some((due, name)) = self.timers.pop_due(self.clock.now()) else {
+            return;
+        };
+        let Some(node) = self
+            .nodes
+            .get(&name)
+            .filter(|node| node.selected && !node.stopped)
+        else {
+            return;
+        };
+        self.stats.lease_lateness.record(self.clock.since(due));
+        let request = self.request(&name, &node, &self.settings.identity);
+        let (client, stats) = (self.client.clone(), self.stats.clone());
+        self.writing.insert(name.clone());
+        self.writes.push(
+            async move {
+                let reply = match stats.count_write("Lease", client.send(request).await) {
+                    // The watch may be behind, or broken.
+                    Err(error) if error.code() == Some(409) => {
+                        client
+                            .send(Request::get(&Resource::leases(), NAMESPACE, &name))
+                            .await
+                    }
+                    reply => reply,
+                };
+                (name, reply)
+            }
+            .boxed(),
+        );
+    }
+
+    fn request(&self, name: &str, node: &Node, holder: &str) -> Request {
+        let mut body = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {
+                "name": name,
+                "namespace": NAMESPACE,
+                "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid}],
+            },
+            "spec": {
+                "holderIdentity": holder,
+                "leaseDurationSeconds": self.settings.duration.as_secs(),
+                "renewTime": format!("{:.6}", self.clock.now()),
+            },
+        });
+        let request = match self.leases.get(name) {
+            None => Request::create(&Resource::leases(), NAMESPACE, &body),
+            Some(lease) => {
+                body["metadata"]["resourceVersion"] = lease.version.as_str().into();
+                let transitions = lease.transitions + i64::from(lease.holder != Holder::Us);
+                if transitions > 0 {
+                    body["spec"]["leaseTransitions"] = transitions.into();
+                }
+                if let Some(foreign) = &lease.foreign {
+                    body["metadata"]["labels"] = foreign.0.clone();
+                    body["metadata"]["annotations"] = foreign.1.clone();
+                }
+                Request::update(&Resource::leases(), NAMESPACE, name, &body)
+            }
+        };
+        request.timeout((self.settings.duration / 4).max(Duration::from_secs(5)))
+    }
+
+    fn written(&mut self, name: &Arc<str>, reply: Result<Value, Error>) {
+        self.writing.remove(name);
+        match reply {
+            Ok(lease) => {
+                // The reply is the truth, even if a restore has turned versions back.
+                self.leases.remove(name);
+                self.observe(&lease);
+            }
+            Err(error) => {
+                if error.is_not_found() {
+                    // Either the lease is gone, or a new cluster has yet to make its namespace.
+                    self.leases.remove(name);
+                } else {
+                    self.stats.complain("Cannot write a node lease", &error);
+                }
+                let failures = self.failures.entry(name.clone()).or_default();
+                *failures += 1;
+                let longest = (self.settings.duration / 8).min(Duration::from_secs(7));
+                self.timers.set(
+                    name,
+                    self.clock
+                        .after(backoff(*failures, Duration::from_millis(50), longest)),
+                );
+            }
+        }
+    }
+
+    /// Lets a successor with another identity take over at once, not when the leases expire.
+    async fn release_all(&mut self) {
+        while let Some((name, reply)) = self.writes.next().await {
+            self.written(&name, reply);
+        }
+        let ours = self
+            .leases
+            .iter()
+            .filter(|(_, lease)| lease.holder == Holder::Us);
+        let live = ours.filter_map(|(name, _)| {
+            Some((name, self.nodes.get(name).filter(|node| !node.stopped)?))
+        });
+        let requests: Vec<_> = live
+            .map(|(name, node)| self.request(name, &node, ""))
+            .collect();
+        let client = self.client.clone();
+        futures::stream::iter(requests)
+            .for_each_concurrent(32, |request| client.send_raw(request).map(drop))
+            .await;
+    }
+}

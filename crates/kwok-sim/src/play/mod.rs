@@ -1,0 +1,315 @@
+//! Carries out a list of steps on one object, through whatever goes wrong on the way.
+//!
+//! Every write is conditional on the version that came before it. Until the first has landed, any
+//! change to the object ends the play, and the controller decides again. After that the play
+//! continues through other people's edits, unless they change the phase or begin a deletion.
+
+mod apply;
+mod evidence;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kwok_client::{Error, Request, Resource};
+use kwok_engine::Apply;
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+
+pub(crate) use self::write::Write;
+use crate::clock::backoff;
+use crate::context::Context;
+use crate::events::Event;
+use crate::object;
+
+/// After this many failures a lone write is handed back, and a longer play says that it is held up.
+const PATIENCE: u32 = 6;
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    Event(Event),
+    Write(Write),
+    Apply(Apply),
+    /// Goes on only if the server confirms that this node does not exist.
+    WithoutNode(String),
+}
+
+#[derive(Debug)]
+pub(crate) enum Finish {
+    /// Every step is done, or someone else has taken the object another way.
+    Played { object: Value, changed: bool },
+    /// The object is gone, or its name now belongs to another.
+    Gone,
+    /// The object had changed, and nothing was written.
+    Outdated(Value),
+    /// The server cannot be reached for now; the play may be tried again from the start.
+    Postponed(Option<Error>),
+    /// A step cannot work as written.
+    Refused {
+        object: Value,
+        changed: bool,
+        reason: String,
+    },
+}
+
+/// Why a step did not complete.
+enum Halt {
+    Gone,
+    Outdated,
+    Overtaken,
+    Postponed(Option<Error>),
+    Refused(String),
+}
+
+pub(crate) struct Play {
+    context: Arc<Context>,
+    resource: Arc<Resource>,
+    /// Given up during pauses, so that failing objects do not hold up the others.
+    slot: Option<OwnedSemaphorePermit>,
+    /// The newest version that this play has seen.
+    object: Value,
+    /// A write has landed.
+    begun: bool,
+    /// Nothing is lost by giving up, since there is only one write.
+    lone: bool,
+    changed: bool,
+    deleted: bool,
+    failures: u32,
+}
+
+impl Play {
+    pub(crate) fn new(
+        context: Arc<Context>,
+        resource: Arc<Resource>,
+        slot: OwnedSemaphorePermit,
+        object: Value,
+    ) -> Self {
+        let slot = Some(slot);
+        Self {
+            context,
+            resource,
+            slot,
+            object,
+            begun: false,
+            lone: false,
+            changed: false,
+            deleted: false,
+            failures: 0,
+        }
+    }
+
+    pub(crate) async fn run(mut self, steps: Vec<Step>) -> Finish {
+        self.lone = steps
+            .iter()
+            .filter(|step| matches!(step, Step::Write(_) | Step::Apply(_)))
+            .count()
+            == 1;
+        // Events wait for the first write, so that a play which turns out to be outdated leaves no trace.
+        let mut events = Vec::new();
+        let mut halt = None;
+        for step in steps {
+            self.failures = 0;
+            let result = match step {
+                Step::Event(event) => {
+                    events.push(event);
+                    Ok(())
+                }
+                _ if self.deleted => Ok(()),
+                Step::Write(write) => self.write(&write).await,
+                Step::Apply(apply) => self.apply(apply).await,
+                Step::WithoutNode(name) => self.confirm_absent(&name).await,
+            };
+            halt = result.err();
+            if self.begun {
+                self.send(&mut events);
+            }
+            if halt.is_some() {
+                break;
+            }
+        }
+        if halt.is_none() {
+            self.send(&mut events);
+        }
+        let Self {
+            object, changed, ..
+        } = self;
+        match halt {
+            None | Some(Halt::Overtaken) => Finish::Played { object, changed },
+            Some(Halt::Gone) => Finish::Gone,
+            Some(Halt::Outdated) => Finish::Outdated(object),
+            Some(Halt::Postponed(error)) => Finish::Postponed(error),
+            Some(Halt::Refused(reason)) => Finish::Refused {
+                object,
+                changed,
+                reason,
+            },
+        }
+    }
+
+    fn send(&self, events: &mut Vec<Event>) {
+        for event in events.drain(..) {
+            self.context.recorder.record(&self.object, event);
+        }
+    }
+
+    async fn write(&mut self, write: &Write) -> Result<(), Halt> {
+        // A request whose answer was lost may have landed, or may land yet while its version stands.
+        let mut in_doubt = false;
+        loop {
+            let Some(request) = write
+                .request(&self.resource, &self.object)
+                .map_err(Halt::Refused)?
+            else {
+                return Ok(());
+            };
+            let error = match self
+                .context
+                .stats
+                .count_write(&self.resource.kind, self.context.client.send(request).await)
+            {
+                Ok(reply) => return self.accept(write, reply).await,
+                Err(error) => error,
+            };
+            if is_passing(&error) {
+                in_doubt = true;
+                self.pause(&error).await?;
+            }
+            let fresh = match error.is_not_found() && write.is_delete() {
+                true => None,
+                false => self.read().await?,
+            };
+            let Some(fresh) = fresh else {
+                if !write.is_delete() {
+                    self.begun |= in_doubt;
+                    return Err(Halt::Gone);
+                }
+                self.begun = true;
+                self.mark_removed();
+                return Ok(());
+            };
+            if object::version(&fresh) == object::version(&self.object) {
+                if error.is_conflict() {
+                    self.pause(&error).await?;
+                } else if !is_passing(&error) {
+                    return Err(Halt::Refused(write.describe_refusal(&error)));
+                }
+                continue;
+            }
+            let expected = std::mem::take(&mut in_doubt)
+                .then(|| write.landed(&self.object, &fresh))
+                .flatten();
+            let landed = expected.is_some();
+            self.begun |= landed;
+            self.deleted |= landed && write.is_delete();
+            self.move_to(fresh, expected)?;
+            if landed {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn accept(&mut self, write: &Write, reply: Value) -> Result<(), Halt> {
+        self.begun = true;
+        self.deleted = write.is_delete();
+        if reply["kind"] == self.object["kind"] {
+            self.changed |= object::version(&reply) != object::version(&self.object);
+            self.object = reply;
+        } else if self.deleted {
+            self.mark_removed();
+        } else {
+            // A subresource such as `scale` answers with a kind of its own.
+            let fresh = self.read().await?.ok_or(Halt::Gone)?;
+            self.move_to(fresh, None)?;
+        }
+        Ok(())
+    }
+
+    /// Makes our copy say what the server would, had it answered with the object.
+    fn mark_removed(&mut self) {
+        self.deleted = true;
+        self.changed = true;
+        self.object = evidence::as_deleted(&self.object);
+        self.object["metadata"]["finalizers"] = Value::Null;
+    }
+
+    /// Takes a version that we did not get as a reply. `expected` is what our own write made of the last one.
+    fn move_to(&mut self, fresh: Value, expected: Option<Value>) -> Result<(), Halt> {
+        let ours = expected.as_ref().unwrap_or(&self.object);
+        let overtaken = object::phase(&fresh) != object::phase(ours)
+            || object::is_deleting(&fresh) != object::is_deleting(ours);
+        self.changed |= object::version(&fresh) != object::version(&self.object);
+        self.object = fresh;
+        match (self.begun, overtaken) {
+            (false, _) => Err(Halt::Outdated),
+            (true, true) => Err(Halt::Overtaken),
+            (true, false) => Ok(()),
+        }
+    }
+
+    /// The object as it is now, or `None` if it is gone.
+    async fn read(&mut self) -> Result<Option<Value>, Halt> {
+        let (namespace, name) = (
+            object::meta(&self.object, "namespace"),
+            object::meta(&self.object, "name"),
+        );
+        match self
+            .insist(Request::get(&self.resource, namespace, name))
+            .await?
+        {
+            Ok(fresh) => {
+                Ok(Some(fresh).filter(|fresh| object::uid(fresh) == object::uid(&self.object)))
+            }
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(Halt::Refused(format!(
+                "cannot read the object again: {error}"
+            ))),
+        }
+    }
+
+    /// The node watch can lag behind the pod watch, so its word is not enough.
+    async fn confirm_absent(&mut self, node: &str) -> Result<(), Halt> {
+        match self
+            .insist(Request::get(&Resource::nodes(), "", node).metadata_only())
+            .await?
+        {
+            Err(error) if error.is_not_found() => Ok(()),
+            reply => Err(Halt::Postponed(reply.err())),
+        }
+    }
+
+    /// Sends a request that is safe to repeat until the server gives a definite answer.
+    async fn insist(&mut self, request: Request) -> Result<Result<Value, Error>, Halt> {
+        loop {
+            match self.context.client.send(request.clone()).await {
+                Err(error) if is_passing(&error) => self.pause(&error).await?,
+                reply => return Ok(reply),
+            }
+        }
+    }
+
+    async fn pause(&mut self, error: &Error) -> Result<(), Halt> {
+        self.failures += 1;
+        if self.failures >= PATIENCE {
+            if self.lone && !self.begun {
+                return Err(Halt::Postponed(Some(error.clone())));
+            }
+            self.context.stats.complain("A stage is held up", error);
+        }
+        let slots = self.slot.take().map(|slot| slot.semaphore().clone());
+        let pause = backoff(
+            self.failures,
+            Duration::from_millis(20),
+            Duration::from_secs(5),
+        );
+        tokio::time::sleep(error.retry_after().unwrap_or(pause)).await;
+        if let Some(slots) = slots {
+            self.slot = slots.acquire_owned().await.ok();
+        }
+        Ok(())
+    }
+}
+
+/// 401 passes too, since tokens are rotated.
+fn is_passing(error: &Error) -> bool {
+    error.is_transient() || error.code() == Some(401)
+}

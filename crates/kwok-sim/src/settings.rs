@@ -1,0 +1,207 @@
+//! The options after checking, in the forms in which the simulator uses them.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use ipnet::IpNet;
+use kwok_api::kubelet_step::Wait;
+use kwok_api::{KwokOptions, LabelSelector};
+use kwok_engine::ResourceRef;
+use serde_json::Value;
+
+use crate::object;
+
+const OTHER_KINDS_PARALLELISM: usize = 8;
+
+#[derive(Clone, Debug)]
+pub(crate) enum NodeSelection {
+    All,
+    Single(String),
+    /// Both must hold.
+    Selectors(Selectors),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Selectors {
+    annotations: Option<LabelSelector>,
+    labels: Option<LabelSelector>,
+}
+
+/// What nodes advertise as their kubelet's address; empty or 0 where not set.
+#[derive(Clone, Debug)]
+pub(crate) struct Endpoint {
+    pub name: String,
+    pub ip: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LeaseSettings {
+    pub duration: Duration,
+    pub identity: String,
+    /// A successor will have another identity, and would have to wait for our leases to expire.
+    pub release_on_exit: bool,
+    pub parallelism: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub selection: NodeSelection,
+    disregarded: Selectors,
+    pub endpoint: Endpoint,
+    pub pod_blocks: Vec<IpNet>,
+    pub leases: Option<LeaseSettings>,
+    pod_parallelism: usize,
+    node_parallelism: usize,
+    pub job_run_for: Wait,
+    pub under_kwokctl: bool,
+}
+
+impl Settings {
+    pub(crate) fn new(options: &KwokOptions, lease_identity: Option<String>) -> Result<Self> {
+        let parallelism = |name, value: u16| match value {
+            0 => bail!("{name} is 0; leave it out, or set it to 1 or more"),
+            _ => Ok(usize::from(value)),
+        };
+        let leases = LeaseSettings {
+            duration: Duration::from_secs(
+                options
+                    .node_lease_duration_seconds
+                    .min(i32::MAX as u32)
+                    .into(),
+            ),
+            release_on_exit: lease_identity.is_none(),
+            identity: lease_identity.unwrap_or_else(|| {
+                format!(
+                    "{}_{}",
+                    rustix::system::uname().nodename().to_string_lossy(),
+                    uuid::Uuid::new_v4()
+                )
+            }),
+            parallelism: parallelism("nodeLeaseParallelism", options.node_lease_parallelism)?,
+        };
+        if !options.node_ip.is_empty() && options.node_ip.parse::<std::net::IpAddr>().is_err() {
+            bail!(
+                "--node-ip {:?} is not an IP address; for a host name use --node-name",
+                options.node_ip
+            );
+        }
+        let cidr = if options.cidr.is_empty() {
+            &KwokOptions::default().cidr
+        } else {
+            &options.cidr
+        };
+        let block = |text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .with_context(|| format!("--cidr {text:?} is not a block such as 10.0.0.0/16"))
+        };
+        let pod_blocks: Vec<IpNet> = cidr.split(',').map(block).collect::<Result<_>>()?;
+        if pod_blocks.len() > 2
+            || matches!(&pod_blocks[..], [a, b] if a.addr().is_ipv4() == b.addr().is_ipv4())
+        {
+            bail!("--cidr {cidr:?} has more than one block of an IP family");
+        }
+        Ok(Self {
+            selection: NodeSelection::new(options)?,
+            disregarded: Selectors::new(
+                "--disregard-status",
+                &options.disregard_status_with_annotation_selector,
+                &options.disregard_status_with_label_selector,
+            )?,
+            endpoint: Endpoint {
+                name: options.node_name.clone(),
+                ip: options.node_ip.clone(),
+                port: options.node_port,
+            },
+            pod_blocks,
+            leases: Some(leases).filter(|leases| !leases.duration.is_zero()),
+            pod_parallelism: parallelism(
+                "podPlayStageParallelism",
+                options.pod_play_stage_parallelism,
+            )?,
+            node_parallelism: parallelism(
+                "nodePlayStageParallelism",
+                options.node_play_stage_parallelism,
+            )?,
+            job_run_for: Wait::default(),
+            under_kwokctl: false,
+        })
+    }
+
+    /// How many objects of a kind may have a request in flight.
+    pub(crate) fn parallelism(&self, kind: &ResourceRef) -> usize {
+        match (kind.is_pod(), kind.is_node()) {
+            (true, _) => self.pod_parallelism,
+            (_, true) => self.node_parallelism,
+            _ => OTHER_KINDS_PARALLELISM,
+        }
+    }
+
+    pub(crate) fn disregards(&self, object: &Value) -> bool {
+        self.disregarded.verdicts(object).any(|matches| matches)
+    }
+}
+
+impl NodeSelection {
+    fn new(options: &KwokOptions) -> Result<Self> {
+        let selectors = Selectors::new(
+            "--manage-nodes",
+            &options.manage_nodes_with_annotation_selector,
+            &options.manage_nodes_with_label_selector,
+        )?;
+        let by_selector = selectors.annotations.is_some() || selectors.labels.is_some();
+        const WAYS: &str = "--manage-all-nodes, --manage-single-node, or --manage-nodes-with-annotation-selector \
+                            and --manage-nodes-with-label-selector";
+        match (
+            options.manage_all_nodes,
+            options.manage_single_node.as_str(),
+            by_selector,
+        ) {
+            (true, "", false) => Ok(Self::All),
+            (false, "", true) => Ok(Self::Selectors(selectors)),
+            (false, "", false) => bail!("no nodes are chosen; pass one of {WAYS}"),
+            (false, name, false) => Ok(Self::Single(name.to_owned())),
+            _ => bail!(
+                "nodes are chosen in more than one way, by flags and configuration together; keep one of {WAYS}"
+            ),
+        }
+    }
+
+    pub(crate) fn selects(&self, node: &Value) -> bool {
+        match self {
+            Self::All => true,
+            Self::Single(name) => object::meta(node, "name") == name,
+            Self::Selectors(selectors) => selectors.verdicts(node).all(|matches| matches),
+        }
+    }
+}
+
+impl Selectors {
+    fn new(flag: &str, annotations: &str, labels: &str) -> Result<Self> {
+        let parse = |text: &str, field| {
+            let selector = Some(text)
+                .filter(|text| !text.trim().is_empty())
+                .map(str::parse::<LabelSelector>);
+            selector
+                .transpose()
+                .with_context(|| format!("{flag}-with-{field}-selector"))
+        };
+        Ok(Self {
+            annotations: parse(annotations, "annotation")?,
+            labels: parse(labels, "label")?,
+        })
+    }
+
+    /// One for each selector that is set. An object without the map matches none, as in upstream KWOK.
+    fn verdicts<'a>(&'a self, object: &'a Value) -> impl Iterator<Item = bool> + 'a {
+        [(&self.annotations, "annotations"), (&self.labels, "labels")]
+            .into_iter()
+            .filter_map(|(selector, field)| {
+                let selector = selector.as_ref()?;
+                let map = &object["metadata"][field];
+                Some(map.as_object().is_some_and(|map| !map.is_empty()) && selector.matches(map))
+            })
+    }
+}
