@@ -182,6 +182,14 @@ impl Layout {
         [self.sibling("new"), self.sibling("deleted")]
     }
 
+    /// Whether a command is at work on this name, or one that was killed left something.
+    pub(crate) fn has_leftovers(&self) -> bool {
+        self.leftovers()
+            .iter()
+            .chain([&self.sibling("lock")])
+            .any(|path| path.exists())
+    }
+
     /// The command line that runs `words` on this cluster, for hints.
     pub fn command(&self, words: &str) -> String {
         match self.name.as_str() {

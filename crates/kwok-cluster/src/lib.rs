@@ -2,6 +2,7 @@
 
 pub mod artifacts;
 mod backends;
+mod checkpoint;
 mod cluster;
 mod error;
 mod etcd;

@@ -8,8 +8,8 @@ use std::net::{IpAddr, TcpListener};
 use crate::record::Record;
 use crate::{Error, Layout, Result};
 
-/// Below the range from which the kernel gives ports to outgoing connections.
-const LOWEST: u16 = 10_000;
+/// Above the ports that people choose, and below those that the kernel gives to outgoing connections.
+const LOWEST: u16 = 21_000;
 pub(crate) const HIGHEST: u16 = 32_766;
 
 /// The ports of the work directory's other clusters, running or not, and whose they are.

@@ -12,6 +12,7 @@ use std::time::Duration;
 use ring::digest;
 
 use crate::artifacts::Program;
+use crate::checkpoint::checkpoint;
 use crate::cluster::flag;
 use crate::error::Context;
 use crate::health::Status;
@@ -123,14 +124,18 @@ impl Cluster {
     }
 
     async fn swap_in(&self, data: &Path, wait: Duration) -> Result<()> {
+        let reached = |step| checkpoint(step, &*self.progress);
+        reached("unpacked").await;
         self.stop_all().await?;
+        reached("stopped").await;
         fs_err::rename(self.layout.etcd_data(), self.old_data())?;
+        reached("set-aside").await;
         fs_err::rename(data, self.layout.etcd_data())?;
         self.bring_up(wait).await?;
-        Ok(fs_err::rename(
-            self.old_data(),
-            self.scratch().join("discarded"),
-        )?)
+        reached("serving").await;
+        fs_err::rename(self.old_data(), self.scratch().join("discarded"))?;
+        reached("committed").await;
+        Ok(())
     }
 
     /// Puts the old data back unless the new had come to serve, and starts the cluster.

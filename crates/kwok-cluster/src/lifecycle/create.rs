@@ -11,6 +11,7 @@ use super::inputs::{self, Checked};
 use super::{Deletion, delete, differences, ephemeral};
 use crate::artifacts::Progress;
 use crate::backends::{Backends, Programs};
+use crate::checkpoint::checkpoint;
 use crate::cluster::self_contained;
 use crate::error::Context;
 use crate::kubeconfig::UserKubeconfig;
@@ -95,11 +96,15 @@ pub async fn create(
 
     let applied = async {
         ephemeral::start_reaper(layout, &record)?;
+        checkpoint("claimed", &*progress).await;
         write_files(layout, &plan)?;
+        checkpoint("written", &*progress).await;
         let mut cluster = Cluster::read(layout, Arc::clone(&progress))?;
         cluster.bring_up(creation.wait).await?;
+        checkpoint("ready", &*progress).await;
         populate(&cluster).await?;
         cluster.add_context(creation.kubeconfig.as_ref())?;
+        checkpoint("context-added", &*progress).await;
         cluster.enter(Phase::Created)?;
         Ok(cluster)
     };

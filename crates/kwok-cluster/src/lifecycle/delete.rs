@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::ephemeral;
 use crate::artifacts::Progress;
 use crate::backends::Backends;
+use crate::checkpoint::checkpoint;
 use crate::kubeconfig::UserKubeconfig;
 use crate::record::{Phase, Record};
 use crate::runtime::Runtime;
@@ -27,13 +28,7 @@ pub async fn delete(
     deletion: &Deletion,
     progress: Arc<dyn Progress>,
 ) -> Result<bool> {
-    let lock_file = layout.sibling("lock");
-    if !layout
-        .leftovers()
-        .iter()
-        .chain([&layout.dir(), &lock_file])
-        .any(|path| path.exists())
-    {
+    if !layout.dir().exists() && !layout.has_leftovers() {
         return Ok(false);
     }
     let _lock = super::lock(layout, &progress).await?;
@@ -65,6 +60,7 @@ pub(super) async fn remove(
         backends.chosen.probe().await?;
         // A full disk must not stand in the way of what frees it.
         let _ = record.enter(Phase::Deleting, layout);
+        checkpoint("marked", &**progress).await;
         backends.destroy().await
     };
     match destroy.await {
@@ -82,6 +78,7 @@ pub(super) async fn remove(
             return Err(error.hint(format!("{advice}remove only its files with: {force}")));
         }
     }
+    checkpoint("destroyed", &**progress).await;
     ephemeral::stop_reaper(layout).await?;
     // First, since editing a kubeconfig needs room.
     files::remove(&layout.etcd_data())?;
@@ -100,8 +97,10 @@ pub(super) async fn remove(
             progress.notice(&error.to_string());
         }
     }
+    checkpoint("context-removed", &**progress).await;
     // The cluster goes in one step, so that no half of a directory is ever taken for one.
     let [_, deleted] = layout.leftovers();
     fs_err::rename(layout.dir(), &deleted)?;
+    checkpoint("renamed", &**progress).await;
     files::remove(&deleted)
 }

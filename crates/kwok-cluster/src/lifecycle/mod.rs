@@ -106,7 +106,7 @@ impl Cluster {
             if is_stateless {
                 Duration::ZERO
             } else {
-                Duration::from_secs(5)
+                Duration::from_secs(10)
             }
         };
         let components = self
@@ -152,7 +152,7 @@ async fn lock(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<Lock> {
 pub async fn settle(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<()> {
     let is_unfinished = match Record::read(layout)? {
         Some(record) => record.phase != Phase::Created || record.is_orphaned(),
-        None => layout.leftovers().iter().any(|path| path.exists()),
+        None => layout.has_leftovers(),
     };
     if is_unfinished && let Some(_lock) = Lock::try_acquire(&layout.sibling("lock"))? {
         recover(layout, progress).await?;

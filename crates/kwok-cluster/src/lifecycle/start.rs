@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use crate::checkpoint::checkpoint;
 use crate::error::Context;
 use crate::health::{Status, host_endpoint, http_client};
 use crate::names::{APISERVER, CONTROLLER_MANAGER, PROGRAMS};
@@ -178,6 +179,7 @@ impl Cluster {
             // Long enough to see it end over a bad argument.
             None => sleep(LIFE_CHECK * 3).await,
         }
+        checkpoint(&format!("{}-listening", component.name), &*self.progress).await;
         board.set(
             &component.name,
             Stage::Listening,

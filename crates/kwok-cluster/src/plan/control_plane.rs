@@ -219,32 +219,50 @@ pub(super) fn simulator(inputs: &Inputs) -> Component {
             .filter(|list| !list.is_empty())
     };
     kwok.component.args.push("--kwokctl".to_owned());
-    kwok.flag("manage-all-nodes", true)
-        .flag("kubeconfig", kubeconfig)
-        .file_flag("config", "kwok.yaml")
-        .file_flag("tls-cert-file", "pki/admin.crt")
-        .file_flag("tls-private-key-file", "pki/admin.key")
-        .file_flag("client-ca-file", "pki/kubelet-ca.crt")
-        .flag("node-ip", "")
-        .flag("node-name", node.host)
-        .flag("node-port", node.port)
-        .flag("server-address", address)
-        .flag("node-lease-duration-seconds", lease_seconds(options))
-        // The same on every cluster, so that leases are ours at once after a restart or any restore.
-        .flag("lease-identity", SIMULATOR)
-        .optional_flag("enable-crds", list(&options.enable_crds))
-        .optional_flag("stages", list(&options.stages))
-        .optional_flag("job-run-for", options.job_run_for.as_ref())
-        .optional_flag(
-            "enable-metrics-api",
-            inputs.settings.metrics_api.then_some(true),
-        )
-        .optional_flag("v", (inputs.verbosity != 0).then_some(inputs.verbosity));
+    kwok.optional_flag(
+        "manage-all-nodes",
+        (!inputs.documents.iter().any(chooses_nodes)).then_some(true),
+    )
+    .flag("kubeconfig", kubeconfig)
+    .file_flag("config", "kwok.yaml")
+    .file_flag("tls-cert-file", "pki/admin.crt")
+    .file_flag("tls-private-key-file", "pki/admin.key")
+    .file_flag("client-ca-file", "pki/kubelet-ca.crt")
+    .flag("node-ip", "")
+    .flag("node-name", node.host)
+    .flag("node-port", node.port)
+    .flag("server-address", address)
+    .flag("node-lease-duration-seconds", lease_seconds(options))
+    // The same on every cluster, so that leases are ours at once after a restart or any restore.
+    .flag("lease-identity", SIMULATOR)
+    .optional_flag("enable-crds", list(&options.enable_crds))
+    .optional_flag("stages", list(&options.stages))
+    .optional_flag("job-run-for", options.job_run_for.as_ref())
+    .optional_flag(
+        "enable-metrics-api",
+        inputs.settings.metrics_api.then_some(true),
+    )
+    .optional_flag("v", (inputs.verbosity != 0).then_some(inputs.verbosity));
     kwok.health("http", KUBELET_API, "/readyz");
     kwok.component.metric = Some(kwok.endpoint(KUBELET_API, "/metrics", None));
     kwok.component.metrics_discovery =
         Some(kwok.endpoint(KUBELET_API, "/discovery/prometheus", None));
     kwok.component
+}
+
+/// Whether this is a KwokConfiguration that limits the simulator to some nodes.
+fn chooses_nodes(document: &serde_json::Value) -> bool {
+    let fields = [
+        "manageSingleNode",
+        "manageNodesWithAnnotationSelector",
+        "manageNodesWithLabelSelector",
+    ];
+    let is_set = |field| {
+        document["options"][field]
+            .as_str()
+            .is_some_and(|text| !text.is_empty())
+    };
+    document["kind"] == "KwokConfiguration" && fields.into_iter().any(is_set)
 }
 
 /// What the controller manager and the scheduler have in common.

@@ -1,1 +1,280 @@
-//! Snapshots of plans.
+//! Each test is a configuration and the plan that it gives. No program is needed.
+
+use std::fmt::Write;
+
+use kwok_api::config::Config;
+
+use super::*;
+use crate::WorkDir;
+
+fn containers(runs_own_executable: bool) -> Isolation {
+    Isolation::Containers {
+        host_name: "host.docker.internal".to_owned(),
+        runs_own_executable,
+    }
+}
+
+fn try_plan(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> Result<Plan> {
+    let text =
+        format!("apiVersion: config.kwok.x-k8s.io/v1alpha1\nkind: KwokctlConfiguration\n{config}");
+    let documents = Config::from_documents(yaml::read_documents(text.as_bytes(), "test.yaml")?)?;
+    let (config, warnings) =
+        documents.decode_merged::<KwokctlConfiguration>("KwokctlConfiguration")?;
+    assert_eq!(warnings, []);
+    let settings = Settings::resolve(config, &[])?;
+    let program = |&name: &&str| {
+        let version = if name == ETCD { etcd } else { kube }.parse().ok();
+        let program = match draft::is_contained(&settings, isolation, name) {
+            true => Program {
+                image: Some(format!("images/{name}")),
+                version,
+                ..Program::default()
+            },
+            false => Program {
+                binary: Some(format!("/bin/{name}").into()),
+                version,
+                ..Program::default()
+            },
+        };
+        (name.to_owned(), program)
+    };
+    let listeners = draft::listeners(&settings).into_iter().zip(30_001..);
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy"});
+    let scheduler = json!({"kind": "KubeSchedulerConfiguration", "clientConnection": {"kubeconfig": "/old", "qps": 7}});
+    plan(&Inputs {
+        layout: &WorkDir::at("/w".into())?.cluster(&"demo".parse()?),
+        settings: &settings,
+        runtime: "test",
+        isolation,
+        host: &Host {
+            architecture: "amd64".to_owned(),
+            memory: Some(24 << 30),
+            ..Host::default()
+        },
+        ports: &listeners
+            .map(|((listener, chosen), picked)| (listener, chosen.unwrap_or(picked)))
+            .collect(),
+        programs: &settings.programs.iter().map(program).collect(),
+        audit_policy: settings.options.kube_audit_policy.as_ref().map(|_| &policy),
+        scheduler_config: settings
+            .options
+            .kube_scheduler_config
+            .as_ref()
+            .map(|_| &scheduler),
+        documents: &[],
+        manifests: &[],
+        verbosity: 0,
+    })
+}
+
+fn render(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> String {
+    let plan = try_plan(config, isolation, kube, etcd).unwrap();
+    let mut text = String::new();
+    for component in &plan.config.components {
+        let place = if component.on_host {
+            " (on the host)"
+        } else {
+            ""
+        };
+        writeln!(
+            text,
+            "{}{place} after {:?}",
+            component.name, component.links
+        )
+        .unwrap();
+        let envs = component
+            .envs
+            .iter()
+            .map(|env| format!("{}={}", env.name, env.value));
+        let ports = component.ports.iter().map(|port| {
+            format!(
+                "port {}:{} -> {}",
+                port.host_ip.unwrap(),
+                port.host_port,
+                port.port
+            )
+        });
+        let volumes = component.volumes.iter().map(|volume| {
+            format!(
+                "mount {} -> {}{}",
+                volume.host_path.display(),
+                volume.mount_path,
+                if volume.read_only { " ro" } else { "" }
+            )
+        });
+        for line in component
+            .args
+            .iter()
+            .cloned()
+            .chain(envs)
+            .chain(ports)
+            .chain(volumes)
+        {
+            writeln!(text, "  {line}").unwrap();
+        }
+    }
+    for (path, content) in plan.files.iter().chain(&plan.kubeconfigs) {
+        writeln!(text, "{}:\n{}", path.display(), content.trim_end()).unwrap();
+    }
+    plan.warnings
+        .iter()
+        .fold(text, |text, warning| format!("{text}warning: {warning}\n"))
+}
+
+#[test]
+fn defaults_on_the_host() {
+    insta::assert_snapshot!(render("", &Isolation::None, "1.34.3", "3.6.10"));
+}
+
+#[test]
+fn defaults_in_containers() {
+    insta::assert_snapshot!(render("", &containers(true), "1.34.3", "3.6.10"));
+}
+
+#[test]
+fn many_options_on_old_versions() {
+    let config = "
+options:
+  kubeVersion: 1.29.4
+  bindAddress: 0.0.0.0
+  etcdPort: 2379
+  etcdPrefix: /other
+  kubeApiserverInsecurePort: 8080
+  kubeAuthorization: false
+  kubeFeatureGates: A=true
+  kubeRuntimeConfig: api/all=true
+  kubeAuditPolicy: audit.yaml
+  kubeSchedulerConfig: scheduler.yaml
+  disableQPSLimits: true
+  heartbeatFactor: 0.5
+  stages: [general, chaos]
+  jobRunFor: 10s
+  enableCRDs: [Logs]
+components:
+- {name: mine, binary: /bin/mine, links: [kube-apiserver], args: [--a=1], ports: [{port: 9000}]}
+";
+    insta::assert_snapshot!(render(config, &Isolation::None, "1.29.4", "3.4.16"));
+}
+
+fn args_of(plan: &Plan, component: &str, flag: &str) -> Vec<String> {
+    let component = plan
+        .config
+        .components
+        .iter()
+        .find(|known| known.name == component)
+        .unwrap();
+    component
+        .args
+        .iter()
+        .filter(|arg| arg.starts_with(flag))
+        .cloned()
+        .collect()
+}
+
+#[test]
+fn a_simulator_that_cannot_be_contained_runs_beside_the_containers() {
+    let plan = try_plan("", &containers(false), "1.34.3", "3.6.10").unwrap();
+    let on_host: Vec<_> = plan
+        .config
+        .components
+        .iter()
+        .filter(|component| component.on_host)
+        .collect();
+    assert_eq!(
+        (
+            on_host.len(),
+            on_host[0].name.as_str(),
+            on_host[0].volumes.len()
+        ),
+        (1, SIMULATOR, 0)
+    );
+    assert_eq!(
+        args_of(&plan, SIMULATOR, "--kubeconfig"),
+        ["--kubeconfig=/w/clusters/demo/kubeconfig.yaml"]
+    );
+    assert_eq!(
+        args_of(&plan, SIMULATOR, "--node-name"),
+        ["--node-name=host.docker.internal"]
+    );
+    assert_eq!(
+        args_of(&plan, SIMULATOR, "--node-port"),
+        ["--node-port=30004"]
+    );
+}
+
+#[test]
+fn extra_arguments_replace_defaults_and_add_up() {
+    let config = "
+options: {disableQPSLimits: false}
+componentsPatches:
+- name: kube-scheduler
+  extraEnvs: [{name: GOGC, value: '100'}]
+  extraArgs:
+  - {key: leader-elect, value: true}
+  - {key: x-repeated, value: 1}
+  - {key: x-repeated, value: two}
+  - {key: x-once, value: old}
+  - {key: x-once, value: new, override: true}
+  - {key: x-bare}
+";
+    let plan = try_plan(config, &Isolation::None, "1.34.3", "3.6.10").unwrap();
+    assert_eq!(
+        args_of(&plan, SCHEDULER, "--leader-elect"),
+        ["--leader-elect=true"]
+    );
+    assert_eq!(
+        args_of(&plan, SCHEDULER, "--x-"),
+        [
+            "--x-repeated=1",
+            "--x-repeated=two",
+            "--x-once=new",
+            "--x-bare"
+        ]
+    );
+    assert_eq!(args_of(&plan, SCHEDULER, "--kube-api-qps"), [""; 0]);
+    let scheduler = plan
+        .config
+        .components
+        .iter()
+        .find(|component| component.name == SCHEDULER)
+        .unwrap();
+    let gogc: Vec<_> = scheduler
+        .envs
+        .iter()
+        .filter(|env| env.name == "GOGC")
+        .map(|env| &env.value)
+        .collect();
+    assert_eq!(gogc, ["100"]);
+}
+
+#[test]
+fn refusals() {
+    let refusal = |config: &str| {
+        let error = try_plan(config, &Isolation::None, "1.34.3", "3.6.10")
+            .err()
+            .unwrap();
+        format!(
+            "{config}\n  {error}\n  hint: {}\n",
+            error.way_out().unwrap_or("none")
+        )
+    };
+    let configs = [
+        "options: {disable: [etcd]}",
+        "options: {enable: [kueue]}",
+        "options: {jaegerPort: 16686}",
+        "options: {enable: [promethus]}",
+        "options: {enable: [metrics-server], disable: [kwok-controller]}",
+        "options: {enableCRDs: [Stages]}",
+        "options: {securePort: false}",
+        "options: {bindAddress: localhost}",
+        "options: {etcdQuotaBackendSize: lots}",
+        "options: {heartbeatFactor: -1}",
+        "componentsPatches: [{name: kube-schedular}]",
+        "componentsPatches: [{name: kube-apiserver, extraArgs: [{key: secure-port, value: 1}]}]",
+        "components: [{name: ../x, binary: /bin/x}]",
+        "components: [{name: x, image: x}]",
+        "components: [{name: x, binary: /bin/x, links: [y]}]",
+        "components: [{name: a, binary: /bin/x, links: [b]}, {name: b, binary: /bin/x, links: [a]}]",
+    ];
+    insta::assert_snapshot!(configs.map(refusal).concat());
+}

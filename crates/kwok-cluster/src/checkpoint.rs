@@ -1,0 +1,12 @@
+//! The steps of a change, at which tests of recovery interrupt it.
+
+/// Names a step at which the command stands still until it is interrupted.
+const VARIABLE: &str = "KWOK_TEST_HOLD_AT";
+
+pub(crate) async fn checkpoint(step: &str, progress: &dyn crate::artifacts::Progress) {
+    tracing::debug!(step, "Reached");
+    if std::env::var_os(VARIABLE).is_some_and(|held| held == step) {
+        progress.notice(&format!("holding at {step}, as {VARIABLE} asks"));
+        std::future::pending::<()>().await;
+    }
+}
