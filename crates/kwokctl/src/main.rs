@@ -10,6 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use clap::Parser;
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
@@ -21,15 +23,44 @@ use crate::printer::Printer;
 const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    let cli = match Cli::from_args(std::env::args_os().collect()) {
+    let args: Vec<_> = std::env::args_os().collect();
+    if args
+        .get(1)
+        .is_some_and(|first| first == kwok_cluster::names::SIMULATOR)
+    {
+        let simulator = Simulator::parse_from(&args[1..]);
+        return block_on(Builder::new_current_thread(), &Printer::new(0), async {
+            kwok_sim::run(simulator.args)
+                .await
+                .map(|()| ExitCode::SUCCESS)
+        });
+    }
+    let cli = match Cli::from_args(args) {
         Ok(cli) => cli,
         Err(code) => return code,
     };
     let printer = Printer::new(cli.global.verbosity);
-    let result = tokio::runtime::Runtime::new()
+    block_on(Builder::new_multi_thread(), &printer, run(cli, &printer))
+}
+
+/// The simulator component of a cluster, which is this executable under a first argument of that name
+#[derive(clap::Parser)]
+struct Simulator {
+    #[command(flatten)]
+    args: kwok_sim::Args,
+}
+
+fn block_on(
+    mut runtime: Builder,
+    printer: &Printer,
+    work: impl Future<Output = anyhow::Result<ExitCode>>,
+) -> ExitCode {
+    let result = runtime
+        .enable_all()
+        .build()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {
-            let result = runtime.block_on(run(cli, &printer));
+            let result = runtime.block_on(work);
             // A read of standard input, or a download's last write, must not hold up the exit.
             runtime.shutdown_background();
             result

@@ -61,7 +61,11 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         args.extra_args,
     );
     let creation = Creation {
-        manifests: check_simulation(context.config()?, &config.options, context)?,
+        manifests: super::create_stages::check(
+            context.config()?,
+            &config.options,
+            &context.printer,
+        )?,
         config,
         documents: simulator_documents(context.config()?),
         kubeconfig: UserKubeconfig::locate(args.kubeconfig.as_deref()),
@@ -155,14 +159,6 @@ fn simulator_documents(config: &Config) -> Vec<Value> {
         .filter(|document| is_for_simulator(document.kind()))
         .map(|document| document.value.clone())
         .collect()
-}
-
-fn check_simulation(
-    _config: &Config,
-    _options: &Options,
-    _context: &Context,
-) -> anyhow::Result<Vec<Value>> {
-    Ok(Vec::new())
 }
 
 async fn add_nodes(

@@ -3,6 +3,7 @@
 mod completion;
 mod create;
 mod create_flags;
+mod create_stages;
 mod delete;
 mod export;
 mod get;
