@@ -1,0 +1,225 @@
+//! Writes objects straight to etcd, where the apiserver finds and serves them.
+
+mod etcd;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use kwok_client::{Client, Request, Resource};
+use serde_json::{Value, json};
+
+use self::etcd::{Etcd, Put};
+use crate::{Error, FIELD_MANAGER, items, text};
+
+/// Objects to a batch. With a lease each, nodes stay within etcd's 128 operations to a transaction.
+pub(crate) const BATCH: usize = 64;
+/// Batches in flight, so that etcd decodes one while it syncs another.
+pub(crate) const BATCHES_IN_FLIGHT: usize = 4;
+
+/// Built-in kinds that need no allocator and no generated field, and their directories in etcd.
+const DIRECTORIES: [(&str, &str, &str); 11] = [
+    ("", "configmaps", "configmaps"),
+    ("", "nodes", "minions"),
+    ("", "persistentvolumeclaims", "persistentvolumeclaims"),
+    ("", "persistentvolumes", "persistentvolumes"),
+    ("", "pods", "pods"),
+    ("", "serviceaccounts", "serviceaccounts"),
+    ("apps", "controllerrevisions", "controllerrevisions"),
+    ("apps", "daemonsets", "daemonsets"),
+    ("apps", "deployments", "deployments"),
+    ("apps", "replicasets", "replicasets"),
+    ("apps", "statefulsets", "statefulsets"),
+];
+
+#[derive(Clone, Debug)]
+pub struct EtcdAccess {
+    /// Such as `https://127.0.0.1:2379`.
+    pub url: String,
+    /// The apiserver's `--etcd-prefix`.
+    pub prefix: String,
+    /// PEM files, used with an `https` URL.
+    pub ca: PathBuf,
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// The lease that the simulator would take for a node.
+#[derive(Clone, Debug)]
+pub struct LeaseTerms {
+    pub holder: String,
+    pub seconds: u64,
+}
+
+/// A way into one cluster's etcd.
+pub struct Direct {
+    etcd: Etcd,
+    prefix: String,
+    leases: Option<LeaseTerms>,
+    /// The apiserver has served an object that was written this way.
+    proven: AtomicBool,
+}
+
+/// An object, encoded for etcd.
+pub(crate) struct Record {
+    object: Put,
+    lease: Option<Put>,
+    read_back: Option<Request>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Written {
+    Created,
+    AlreadyExists,
+}
+
+impl Direct {
+    /// Ready nodes get a lease on `leases`' terms, in the same transaction.
+    pub fn new(access: &EtcdAccess, leases: Option<LeaseTerms>) -> Result<Self, Error> {
+        Ok(Self {
+            etcd: Etcd::new(access)?,
+            prefix: format!("/{}", access.prefix.trim_matches('/')),
+            leases,
+            proven: AtomicBool::new(false),
+        })
+    }
+
+    /// Where the kind's objects are kept; `None` if they have to go through the API.
+    pub(crate) async fn directory(&self, client: &Client, resource: &Resource) -> Result<Option<String>, Error> {
+        let (group, plural) = (resource.group(), resource.plural.as_str());
+        if let Some((.., directory)) = DIRECTORIES.iter().find(|(g, p, _)| (*g, *p) == (group, plural)) {
+            return Ok(Some((*directory).to_owned()));
+        }
+        let definition = Request::get(&Resource::crds(), "", &format!("{plural}.{group}"));
+        match client.send_retrying(definition.metadata_only()).await {
+            Ok(_) => Ok(Some(format!("{group}/{plural}"))),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Adds what the apiserver would have, and encodes the object.
+    pub(crate) fn record(&self, resource: &Resource, directory: &str, mut object: Value) -> Record {
+        stamp(&mut object);
+        let metadata = &object["metadata"];
+        let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
+        let namespace = if resource.namespaced { namespace } else { "" };
+        let terms = (self.leases.as_ref()).filter(|_| *resource == Resource::nodes() && is_ready(&object));
+        Record {
+            lease: terms.map(|terms| self.put("leases", "kube-node-lease", name, &lease(&object, terms))),
+            object: self.put(directory, namespace, name, &object),
+            read_back: (!self.proven.load(Ordering::Relaxed)).then(|| Request::get(resource, namespace, name)),
+        }
+    }
+
+    fn put(&self, directory: &str, namespace: &str, name: &str, object: &Value) -> Put {
+        let separator = if namespace.is_empty() { "" } else { "/" };
+        let key = format!("{}/{directory}/{namespace}{separator}{name}", self.prefix);
+        Put::new(&key, object)
+    }
+
+    /// Creates each record whose key is free.
+    pub(crate) async fn write(&self, client: &Client, records: &[Record]) -> Result<Vec<Written>, Error> {
+        let mut outcomes = Vec::with_capacity(records.len());
+        while outcomes.len() < records.len() && !self.proven.load(Ordering::Relaxed) {
+            outcomes.push(self.write_and_read_back(client, &records[outcomes.len()]).await?);
+        }
+        let rest = &records[outcomes.len()..];
+        let puts: Vec<&Put> = rest.iter().flat_map(Record::puts).collect();
+        if self.etcd.create_all(&puts).await? {
+            outcomes.resize(records.len(), Written::Created);
+        } else {
+            for record in rest {
+                outcomes.push(self.write_one(record).await?);
+            }
+        }
+        Ok(outcomes)
+    }
+
+    async fn write_one(&self, record: &Record) -> Result<Written, Error> {
+        // The lease of an earlier node of this name may still be there; the simulator takes it over.
+        let created = self.etcd.create_all(&record.puts().collect::<Vec<_>>()).await?
+            || self.etcd.create_all(&[&record.object]).await?;
+        Ok(if created { Written::Created } else { Written::AlreadyExists })
+    }
+
+    /// An object that the apiserver cannot decode would break every list of its kind.
+    async fn write_and_read_back(&self, client: &Client, record: &Record) -> Result<Written, Error> {
+        let written = self.write_one(record).await?;
+        let (Written::Created, Some(request)) = (written, &record.read_back) else {
+            return Ok(written);
+        };
+        if let Err(error) = client.send_raw(request.clone()).await {
+            for put in record.puts() {
+                self.etcd.delete(put).await?;
+            }
+            return Err(Error::with_hint(
+                format!("the apiserver does not serve what is written to etcd: {error}"),
+                "leave out --direct; it cannot work with encryption at rest or a changed --etcd-prefix",
+            ));
+        }
+        self.proven.store(true, Ordering::Relaxed);
+        Ok(written)
+    }
+}
+
+impl Record {
+    fn puts(&self) -> impl Iterator<Item = &Put> {
+        std::iter::once(&self.object).chain(&self.lease)
+    }
+}
+
+pub(crate) fn is_ready(node: &Value) -> bool {
+    let conditions = items(&node["status"]["conditions"]);
+    conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+/// The time, as `creationTimestamp` and conditions have it.
+pub(crate) fn now_text() -> String {
+    format!("{:.0}", Timestamp::now())
+}
+
+/// A `managedFields` entry that owns the one field at `fields`.
+pub(crate) fn manager_entry(object: &Value, manager: &str, fields: Value) -> Value {
+    json!({
+        "apiVersion": object["apiVersion"],
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+        "manager": manager,
+        "operation": "Update",
+        "time": now_text(),
+    })
+}
+
+fn stamp(object: &mut Value) {
+    // The apiserver tracks field managers only on objects that already have one.
+    if items(&object["metadata"]["managedFields"]).is_empty() {
+        let entry = manager_entry(object, FIELD_MANAGER, json!({"f:metadata": {"f:labels": {}}}));
+        object["metadata"]["managedFields"] = json!([entry]);
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.remove("resourceVersion");
+        metadata.entry("uid").or_insert_with(|| uuid::Uuid::new_v4().to_string().into());
+        metadata.entry("creationTimestamp").or_insert_with(|| now_text().into());
+    }
+}
+
+fn lease(node: &Value, terms: &LeaseTerms) -> Value {
+    let (name, uid) = (&node["metadata"]["name"], &node["metadata"]["uid"]);
+    json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {
+            "name": name,
+            "namespace": "kube-node-lease",
+            "uid": uuid::Uuid::new_v4().to_string(),
+            "creationTimestamp": now_text(),
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}],
+        },
+        "spec": {
+            "holderIdentity": terms.holder,
+            "leaseDurationSeconds": terms.seconds,
+            "renewTime": format!("{:.6}", Timestamp::now()),
+        },
+    })
+}

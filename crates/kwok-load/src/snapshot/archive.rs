@@ -1,0 +1,196 @@
+//! A snapshot that has been read to its end and found sound. The objects wait in an unnamed
+//! temporary file, and only an index is kept in memory.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use kwok_api::{Diagnostic, Document};
+use serde_json::Value;
+
+use super::{group_of, read, scope, type_of, uids};
+use crate::{Error, items, remove, text};
+
+const MAX_OBJECTS: usize = 5_000_000;
+
+pub struct Archive {
+    spool: File,
+    pub(super) entries: Vec<Entry>,
+    /// Objects that are never restored: the old cluster's own, repeats and recorded changes.
+    pub(super) skipped: u64,
+}
+
+/// What tells an object from the others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Identity {
+    pub(super) group: String,
+    pub(super) kind: String,
+    pub(super) namespace: String,
+    pub(super) name: String,
+}
+
+pub(super) struct Entry {
+    pub(super) identity: Identity,
+    pub(super) api_version: String,
+    pub(super) uid: String,
+    /// The UIDs of its owners and of whatever else it refers to, outside its status.
+    pub(super) references: Vec<String>,
+    /// For a pod, the service account that admission looks for.
+    pub(super) service_account: Option<String>,
+    /// For a CustomResourceDefinition, its `spec.names`, with `group` added.
+    pub(super) defines: Option<Box<Value>>,
+    /// A Job with a selector of the user's own, which no server rewrites.
+    pub(super) has_manual_selector: bool,
+    offset: u64,
+    length: usize,
+}
+
+impl Identity {
+    pub(super) fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self { group: group.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub(super) fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{separator}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl Archive {
+    /// Reads and checks a whole file, or standard input for `-`. Blocks.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if path == Path::new("-") {
+            return Self::read(std::io::stdin().lock(), "<stdin>");
+        }
+        let label = path.display().to_string();
+        Self::read(File::open(path).map_err(|error| read::unreadable(&label, &error))?, &label)
+    }
+
+    pub(super) fn read(input: impl Read, label: &str) -> Result<Self, Error> {
+        let no_room = |error: std::io::Error| {
+            Diagnostic::error(label, format!("cannot be unpacked into {}: {error}", std::env::temp_dir().display()))
+                .hint("set TMPDIR to a directory with room for the snapshot")
+        };
+        let spool = tempfile::tempfile().map_err(no_room)?;
+        let mut writer = BufWriter::with_capacity(1 << 20, &spool);
+        let (mut entries, mut positions) = (Vec::new(), HashMap::new());
+        let (mut offset, mut skipped) = (0, 0);
+        read::for_each_object(input, label, |document| {
+            let is_recorded_change = type_of(&document.value) == ("action.kwok.x-k8s.io", "ResourcePatch");
+            if is_recorded_change || scope::belongs_to_the_cluster(&document.value) {
+                skipped += 1;
+                return Ok(());
+            }
+            check(&document)?;
+            if entries.len() == MAX_OBJECTS {
+                return Err(document.error("", format!("more objects than the limit of {MAX_OBJECTS}")));
+            }
+            let mut object = document.value;
+            for field in ["resourceVersion", "selfLink"] {
+                remove(&mut object, "/metadata", field);
+            }
+            let bytes = serde_json::to_vec(&object).unwrap_or_default();
+            writer.write_all(&bytes).map_err(no_room)?;
+            let entry = Entry::new(&mut object, offset, bytes.len());
+            offset += bytes.len() as u64;
+            let position = *positions.entry(entry.identity.clone()).or_insert(entries.len());
+            match entries.get_mut(position) {
+                Some(earlier) => (*earlier, skipped) = (entry, skipped + 1),
+                None => entries.push(entry),
+            }
+            Ok(())
+        })?;
+        writer.flush().map_err(no_room)?;
+        drop(writer);
+        if entries.is_empty() && skipped == 0 {
+            return Err(Diagnostic::error(label, "holds no objects").into());
+        }
+        Ok(Self { spool, entries, skipped })
+    }
+
+    /// The objects that a restore with no filter would write.
+    pub fn objects(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn object(&self, entry: &Entry) -> Result<Value, Error> {
+        let mut bytes = vec![0; entry.length];
+        (self.spool.read_exact_at(&mut bytes, entry.offset))
+            .map_err(|error| Error::new(format!("cannot read the unpacked snapshot: {error}")))?;
+        Ok(serde_json::from_slice(&bytes)?)
+    }
+}
+
+/// The parts that a restore edits must have their proper shapes. The server checks the rest.
+fn check(document: &Document) -> Result<(), Diagnostic> {
+    let object = &document.value;
+    if !object.is_object() {
+        return Err(document.error("", "expected a Kubernetes object"));
+    }
+    let metadata = &object["metadata"];
+    for (path, value) in [("apiVersion", &object["apiVersion"]), ("kind", &object["kind"]), ("metadata.name", &metadata["name"])] {
+        if text(value).is_empty() {
+            let problem = if value.is_null() || value.is_string() { "is missing" } else { "must be text; put it in quotes" };
+            return Err(document.error(path, format!("`{path}` {problem}")));
+        }
+    }
+    let wrong = |field: &str, shape: &str| Err(document.error(format!("metadata.{field}"), format!("`{field}` must be {shape}")));
+    for (field, value) in metadata.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        match field.as_str() {
+            "namespace" | "uid" if !value.is_string() => return wrong(field, "text; put it in quotes"),
+            "labels" | "annotations" if !value.is_object() => return wrong(field, "a mapping"),
+            "ownerReferences" | "managedFields" if !value.is_array() || !items(value).iter().all(Value::is_object) => {
+                return wrong(field, "a list of mappings");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+impl Entry {
+    /// The namespace, if the kind has one.
+    pub(super) fn namespace(&self) -> &str {
+        if self.identity.namespace.is_empty() { "default" } else { &self.identity.namespace }
+    }
+
+    fn new(object: &mut Value, offset: u64, length: usize) -> Self {
+        remove(object, "", "status");
+        let uid = text(&object["metadata"]["uid"]).to_owned();
+        let mut references = uids::mentioned(object);
+        references.retain(|reference| *reference != uid);
+        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let api_version = text(&object["apiVersion"]);
+        let identity = Identity::new(
+            group_of(api_version),
+            text(&object["kind"]),
+            text(&metadata["namespace"]),
+            text(&metadata["name"]),
+        );
+        let account = spec["serviceAccountName"].as_str().filter(|name| !name.is_empty());
+        let defines = identity.is("apiextensions.k8s.io", "CustomResourceDefinition") && spec["names"].is_object();
+        Self {
+            service_account: identity.is("", "Pod").then(|| account.unwrap_or("default").to_owned()),
+            defines: defines.then(|| {
+                let mut names = spec["names"].clone();
+                names["group"] = spec["group"].clone();
+                Box::new(names)
+            }),
+            has_manual_selector: identity.is("batch", "Job") && spec["manualSelector"] == true,
+            api_version: api_version.to_owned(),
+            identity,
+            uid,
+            references,
+            offset,
+            length,
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Reads a snapshot file document by document.
+
+use std::io::{BufRead, BufReader, Read};
+
+use flate2::read::MultiGzDecoder;
+use jiff::{SignedDuration, Timestamp};
+use kwok_api::yaml::{self, Utf8Reader};
+use kwok_api::{Diagnostic, Document};
+
+use super::{FORMAT, HEADER, TRAILER};
+
+/// A `kubectl get` list is one document, and is held in memory whole.
+const MAX_DOCUMENT_BYTES: usize = 256 << 20;
+const PLACEHOLDER: &str = "$(time-offset-nanosecond ";
+
+/// Calls `visit` for each object. The error may come after any number of objects.
+pub(super) fn for_each_object(
+    input: impl Read,
+    label: &str,
+    mut visit: impl FnMut(Document) -> Result<(), Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let mut text = decoded(input, label)?;
+    let now = Timestamp::now();
+    let mut marks = Marks::default();
+    let mut flush = |bytes: Vec<u8>, first_line: usize, is_ours: bool| {
+        let fragment = String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = first_line + valid.iter().filter(|&&byte| byte == b'\n').count();
+            Diagnostic::error(format!("{label}:{line}"), "the text is neither UTF-8 nor UTF-16")
+                .hint("save the file as UTF-8")
+        })?;
+        let fragment = if is_ours { fragment } else { with_times(fragment, now) };
+        let documents = yaml::read_fragment(fragment, label, first_line)?;
+        documents.into_iter().flat_map(Document::into_items).try_for_each(&mut visit)
+    };
+
+    let (mut fragment, mut first_line, mut line_number) = (Vec::new(), 1, 0);
+    let mut has_directive = false;
+    loop {
+        let start = fragment.len();
+        let room = (MAX_DOCUMENT_BYTES + 1 - start) as u64;
+        if text.by_ref().take(room).read_until(b'\n', &mut fragment).map_err(|error| unreadable(label, &error))? == 0 {
+            break;
+        }
+        line_number += 1;
+        if fragment.len() > MAX_DOCUMENT_BYTES {
+            let message = format!("a document is larger than the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20);
+            return Err(Diagnostic::error(format!("{label}:{first_line}"), message)
+                .hint("`kwokctl snapshot export` writes one document for each object"));
+        }
+        let line = &fragment[start..];
+        match line {
+            [b'#', ..] => marks.note(line, label)?,
+            [b'%', ..] => has_directive = true,
+            [b'-', b'-', b'-'] | [b'-', b'-', b'-', b'\n' | b' ' | b'\t', ..] if !std::mem::take(&mut has_directive) => {
+                let next = fragment.split_off(start);
+                flush(std::mem::replace(&mut fragment, next), first_line, marks.is_ours)?;
+                first_line = line_number;
+            }
+            _ => {}
+        }
+    }
+    if marks.is_open {
+        return Err(cut_off(label));
+    }
+    flush(fragment, first_line, marks.is_ours)
+}
+
+fn decoded<'a>(mut input: impl Read + 'a, label: &str) -> Result<Utf8Reader<Box<dyn Read + 'a>>, Diagnostic> {
+    const BOLT_MAGIC: [u8; 4] = [0xed, 0xda, 0x0c, 0xed];
+    let mut head = Vec::new();
+    input.by_ref().take(20).read_to_end(&mut head).map_err(|error| unreadable(label, &error))?;
+    if head.get(16..) == Some(&BOLT_MAGIC) {
+        return Err(Diagnostic::error(label, "this is an etcd snapshot, not YAML").hint("restore it with --format etcd"));
+    }
+    let is_gzip = head.starts_with(&[0x1f, 0x8b]);
+    let whole = BufReader::new(std::io::Cursor::new(head).chain(input));
+    let plain: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
+    Utf8Reader::new(plain).map_err(|error| unreadable(label, &error))
+}
+
+pub(super) fn unreadable(label: &str, error: &std::io::Error) -> Diagnostic {
+    match error.kind() {
+        std::io::ErrorKind::UnexpectedEof => cut_off(label),
+        _ => Diagnostic::error(label, format!("cannot be read: {error}")),
+    }
+}
+
+fn cut_off(label: &str) -> Diagnostic {
+    Diagnostic::error(label, "the snapshot is cut off: its end mark is missing")
+        .hint("copy the file again; to restore the part that is there, remove its first line")
+}
+
+#[derive(Default)]
+struct Marks {
+    is_ours: bool,
+    /// A header has been read, and not yet its trailer.
+    is_open: bool,
+}
+
+impl Marks {
+    fn note(&mut self, comment: &[u8], label: &str) -> Result<(), Diagnostic> {
+        let comment = String::from_utf8_lossy(comment);
+        if let Some(format) = comment.strip_prefix(HEADER).map(str::trim) {
+            if self.is_open || format.is_empty() {
+                return Err(cut_off(label));
+            }
+            if format.parse() != Ok(FORMAT) {
+                let message = format!("the snapshot is in format {format}, and this kwokctl reads format {FORMAT}");
+                return Err(Diagnostic::error(label, message).hint("use the kwokctl that saved it"));
+            }
+            (self.is_ours, self.is_open) = (true, true);
+        } else if comment.starts_with(TRAILER) {
+            self.is_open = false;
+        }
+        Ok(())
+    }
+}
+
+/// Upstream's export writes each time as its distance from the start of the export.
+fn with_times(text: String, now: Timestamp) -> String {
+    let mut pieces = text.split(PLACEHOLDER);
+    let head = pieces.next().unwrap_or_default();
+    if head.len() == text.len() {
+        return text;
+    }
+    let mut out = head.to_owned();
+    for piece in pieces {
+        let resolved = piece.split_once(')').and_then(|(offset, rest)| {
+            let time = now.checked_add(SignedDuration::from_nanos(offset.trim().parse().ok()?)).ok()?;
+            // Fields that want microseconds insist on six digits, and the others accept them.
+            Some(format!("{time:.6}{rest}"))
+        });
+        out.push_str(&resolved.unwrap_or_else(|| format!("{PLACEHOLDER}{piece}")));
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    fn read(bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
+        let mut objects = Vec::new();
+        for_each_object(bytes, "f", |document| {
+            objects.push(document.value);
+            Ok(())
+        })?;
+        Ok(objects)
+    }
+
+    fn ours() -> String {
+        format!("{HEADER}{FORMAT}\n---\na: |\n  ---\n  {TRAILER}1\n---\nb: $(time-offset-nanosecond 5)\n{TRAILER}2\n")
+    }
+
+    #[test]
+    fn no_cut_off_copy_passes_for_a_smaller_snapshot() {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(ours().as_bytes()).unwrap();
+        for file in [ours().into_bytes(), encoder.finish().unwrap()] {
+            let whole = read(&file).unwrap();
+            assert_eq!(whole[1]["b"], "$(time-offset-nanosecond 5)");
+            for length in 2..file.len() {
+                if let Ok(objects) = read(&file[..length]) {
+                    assert!(objects.is_empty() || objects == whole, "cut at {length}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let error = read(ours().replace("format 1", "format 2").as_bytes()).unwrap_err();
+        assert!(error.message().contains("in format 2"), "{error}");
+    }
+
+    #[test]
+    fn time_placeholders_count_from_now() {
+        let now = "2030-01-01T00:01:00Z".parse().unwrap();
+        let text = "a: \"$(time-offset-nanosecond -60000000000)\"\nb: $(time-offset-nanosecond x)";
+        let expected = "a: \"2030-01-01T00:00:00.000000Z\"\nb: $(time-offset-nanosecond x)";
+        assert_eq!(with_times(text.into(), now), expected);
+    }
+
+    #[test]
+    fn errors_give_the_line_in_the_whole_file() {
+        assert_eq!(read(b"a: 1\r\n---\r\nb: 1\r\n---\r\nc:\r\n\td: 1\r\n").unwrap_err().line(), Some(6));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn splitting_agrees_with_reading_the_file_whole(lines in prop::collection::vec(
+            prop::sample::select(vec![
+                "---\n", "--- # note\n", "--- {z: 1}\n", "...\n", "a: 1\n", "b: |\n", "  ---\n", "c: \"x\n",
+                "  y\"\n", "# note\n", "\r\n", "%YAML 1.1\n", "----: 1\n", "---",
+            ]),
+            0..9,
+        )) {
+            let text = lines.concat();
+            if let Ok(whole) = yaml::read_documents(text.as_bytes(), "f") {
+                let whole: Vec<Value> = whole.into_iter().map(|document| document.value).collect();
+                prop_assert_eq!(read(text.as_bytes()), Ok(whole));
+            }
+        }
+    }
+}
