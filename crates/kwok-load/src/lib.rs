@@ -6,7 +6,7 @@ mod report;
 pub mod scale;
 pub mod snapshot;
 
-pub use direct::{Direct, EtcdAccess, LeaseTerms};
+pub use direct::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms};
 pub use error::Error;
 pub use report::{Progress, Tally};
 

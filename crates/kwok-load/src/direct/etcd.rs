@@ -35,16 +35,15 @@ impl Put {
 
 impl Etcd {
     pub(super) fn new(access: &EtcdAccess) -> Result<Self, Error> {
-        // Fails only if a provider is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        kwok_client::install_crypto();
         let unusable = |error: reqwest::Error| Error::new(format!("cannot use etcd's credentials: {error}"));
         let read = |path| fs_err::read(path).map_err(|error| Error::new(error.to_string()));
         let mut builder = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60));
         let mut roots = Vec::new();
-        if access.url.starts_with("https:") {
-            let identity = [read(&access.certificate)?, read(&access.key)?].join(&b'\n');
+        if let Some(files) = &access.credentials {
+            let identity = [read(&files.certificate)?, read(&files.key)?].join(&b'\n');
             builder = builder.identity(reqwest::Identity::from_pem(&identity).map_err(unusable)?);
-            roots.push(reqwest::Certificate::from_pem(&read(&access.ca)?).map_err(unusable)?);
+            roots.push(reqwest::Certificate::from_pem(&read(&files.ca)?).map_err(unusable)?);
         }
         Ok(Self {
             http: builder.tls_certs_only(roots).build().map_err(unusable)?,

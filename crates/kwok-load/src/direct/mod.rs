@@ -38,7 +38,12 @@ pub struct EtcdAccess {
     pub url: String,
     /// The apiserver's `--etcd-prefix`.
     pub prefix: String,
-    /// PEM files, used with an `https` URL.
+    pub credentials: Option<EtcdCredentials>,
+}
+
+/// PEM files.
+#[derive(Clone, Debug)]
+pub struct EtcdCredentials {
     pub ca: PathBuf,
     pub certificate: PathBuf,
     pub key: PathBuf,
