@@ -1,6 +1,8 @@
 //! One file for each command. Each has `Args`, and `run(args, &Context)`.
 
+mod bulk;
 mod completion;
+mod config;
 mod create;
 mod create_flags;
 mod create_stages;
@@ -9,6 +11,8 @@ mod export;
 mod get;
 mod logs;
 mod port_forward;
+mod scale;
+mod snapshot;
 mod start_stop;
 mod wrapped;
 
@@ -31,6 +35,14 @@ pub(crate) enum Command {
     /// Print clusters, components, a kubeconfig, artifacts or manifests
     #[command(subcommand)]
     Get(get::Args),
+    /// Bring a set of nodes, pods or other objects to a given size
+    Scale(scale::Args),
+    /// Save, restore or export a cluster
+    #[command(subcommand)]
+    Snapshot(snapshot::Args),
+    /// View or tidy the configuration
+    #[command(subcommand)]
+    Config(config::Args),
     /// Print the log of a component, or the audit log
     Logs(logs::Args),
     /// Write a cluster's logs to a directory
@@ -64,6 +76,9 @@ impl Command {
             Self::Start(OfCluster::Cluster(args)) => start_stop::start(*args, context).await,
             Self::Stop(_) => start_stop::stop(context).await,
             Self::Get(args) => get::run(args, context).await,
+            Self::Scale(args) => scale::run(args, context).await,
+            Self::Snapshot(args) => snapshot::run(args, context).await,
+            Self::Config(args) => config::run(args, context),
             Self::Logs(args) => logs::run(args, context).await,
             Self::Export(args) => export::run(args, context).await,
             Self::PortForward(args) => port_forward::run(args, context).await,

@@ -1,0 +1,63 @@
+//! What `scale` and `snapshot` share: the way into a cluster, and a progress bar for objects.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use indicatif::ProgressBar;
+use kwok_client::{Client, Method, Request};
+use kwok_cluster::Cluster;
+use kwok_load::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms, Progress};
+
+use crate::printer::Printer;
+
+/// A client for a cluster that answers. Requests are retried, so a stopped one would be slow to tell.
+pub(super) async fn connect(cluster: &Cluster) -> anyhow::Result<Client> {
+    let client = cluster.client().await?;
+    if let Err(error @ kwok_client::Error::Transport(_)) = client.send_raw(Request::raw(Method::GET, "/version")).await {
+        anyhow::bail!("{error}\nhint: if the cluster is stopped, run: {}", cluster.layout().command("start cluster"));
+    }
+    Ok(client)
+}
+
+pub(super) fn direct(cluster: &Cluster) -> anyhow::Result<Direct> {
+    let etcd = cluster.etcd()?;
+    let access = EtcdAccess {
+        url: etcd.url,
+        prefix: etcd.prefix,
+        credentials: etcd.tls.map(|tls| EtcdCredentials { ca: tls.ca, certificate: tls.certificate, key: tls.key }),
+    };
+    let simulator = cluster.simulator().filter(|simulator| simulator.lease_seconds > 0);
+    let leases = simulator.map(|simulator| LeaseTerms { holder: simulator.lease_identity, seconds: simulator.lease_seconds });
+    Ok(Direct::new(&access, leases)?)
+}
+
+pub(super) struct Meter<'a> {
+    printer: &'a Printer,
+    bar: Mutex<ProgressBar>,
+}
+
+impl<'a> Meter<'a> {
+    pub(super) fn new(printer: &'a Printer) -> Self {
+        Self { printer, bar: Mutex::new(ProgressBar::hidden()) }
+    }
+
+    fn bar(&self) -> MutexGuard<'_, ProgressBar> {
+        self.bar.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Progress for Meter<'_> {
+    fn begin(&self, activity: &str, total: Option<u64>) {
+        *self.bar() = match total {
+            Some(total) => self.printer.counter(activity, total),
+            None => self.printer.spinner(activity),
+        };
+    }
+
+    fn advance(&self, objects: u64) {
+        self.bar().inc(objects);
+    }
+
+    fn warn(&self, message: &str) {
+        self.printer.warn(message);
+    }
+}

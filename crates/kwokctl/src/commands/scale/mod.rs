@@ -1,0 +1,141 @@
+//! `kwokctl scale`
+
+mod simulation;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use kwok_api::config::expand_home;
+use kwok_api::duration;
+use kwok_client::Client;
+use kwok_cluster::Cluster;
+use kwok_load::scale::{self, Blueprint, Naming, Options, Report};
+
+use self::simulation::Simulation;
+use super::bulk::{self, Meter};
+use crate::context::Context;
+
+const SERIAL_LENGTH: usize = 6;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// node, pod, or the name of a KwokctlResource in --config
+    resource: String,
+    /// The name of the set, and the start of its objects' names [default: RESOURCE]
+    name: Option<String>,
+    /// How many objects the set has afterwards
+    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    replicas: u64,
+    /// Digits in each name; 0 uses the bare name, for one replica
+    #[arg(long, value_name = "DIGITS", default_value_t = SERIAL_LENGTH)]
+    serial_length: usize,
+    /// The namespace [default: the template's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// A jq program that edits the parameters, such as '.allocatable.cpu="8"'
+    #[arg(long, value_name = "JQ")]
+    param: Vec<String>,
+    /// Then wait this long for nodes to be Ready, pods Running, and deleted objects gone
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    wait: Option<Duration>,
+    /// Scale the cluster of this kubeconfig's current context, which kwokctl need not have made
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Write new objects straight to etcd, past admission, quota and the audit log
+    #[arg(long)]
+    direct: bool,
+    /// With --direct, bind pods to the nodes in turn, already Running
+    #[arg(long)]
+    spread: bool,
+}
+
+pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
+    let naming = Naming {
+        name: args.name.unwrap_or_else(|| args.resource.clone()),
+        serial_length: args.serial_length,
+        namespace: args.namespace.filter(|namespace| !namespace.is_empty()),
+    };
+    let blueprint = Blueprint::new(context.config()?, &args.resource, &args.param, naming)?;
+    blueprint.warnings().iter().for_each(|warning| context.printer.warn(warning));
+    blueprint.check_replicas(args.replicas)?;
+    let kubeconfig = args.kubeconfig;
+    ensure!(!args.spread || args.direct, "--spread needs --direct\nhint: without both, the scheduler spreads the pods");
+    ensure!(!args.spread || blueprint.kind() == ("v1", "Pod"), "--spread is for pods");
+    ensure!(!args.direct || kubeconfig.is_none(), "--direct needs the etcd of a cluster that kwokctl made\nhint: use --name in place of --kubeconfig");
+    if context.dry_run {
+        let (name, replicas) = (blueprint.set_name(), args.replicas);
+        context.printer.data(format!("# Scale resource {name} to {replicas} replicas\n"));
+        return Ok(());
+    }
+
+    let mut options = Options {
+        replicas: args.replicas,
+        wait: args.wait.filter(|wait| !wait.is_zero()),
+        ..Options::default()
+    };
+    let client = match kubeconfig {
+        Some(path) => Client::from_kubeconfig(&expand_home(path), "kwokctl").await?,
+        None => {
+            let cluster = context.cluster().await?;
+            let client = bulk::connect(&cluster).await?;
+            if args.spread || blueprint.kind() == ("v1", "Node") {
+                let simulation = Simulation::of(&cluster, &client).await?;
+                options.node_readiness = simulation.node_readiness;
+                options.ready_nodes = simulation.ready_nodes();
+                options.spread = args.spread.then(|| simulation.spread());
+            }
+            options.direct = args.direct.then(|| bulk::direct(&cluster)).transpose()?;
+            client
+        }
+    };
+    let began = Instant::now();
+    let Report { kept, created, deleted, .. } = apply(&client, &blueprint, &options, context).await?;
+    context.printer.info(format_args!(
+        "Scaled {} to {} in {:.1?}: {created} created, {deleted} deleted, {kept} kept",
+        blueprint.set_name(),
+        args.replicas,
+        began.elapsed()
+    ));
+    Ok(())
+}
+
+/// `create cluster --nodes`: the same set as `scale node` manages.
+pub(crate) async fn add_nodes(cluster: &Cluster, count: u64, wait: Duration, context: &Context) -> anyhow::Result<()> {
+    let naming = Naming { name: "node".into(), serial_length: SERIAL_LENGTH, namespace: None };
+    let blueprint = Blueprint::new(context.config()?, "node", &[], naming)?;
+    let client = cluster.client().await?;
+    let simulation = Simulation::of(cluster, &client).await?;
+    let ready_nodes = simulation.ready_nodes();
+    let options = Options {
+        replicas: count,
+        // Under the user's own stages a node may never turn Ready, and that is no failure.
+        wait: ready_nodes.is_some().then_some(wait),
+        node_readiness: simulation.node_readiness,
+        ready_nodes,
+        ..Options::default()
+    };
+    apply(&client, &blueprint, &options, context).await.map(drop)
+}
+
+async fn apply(client: &Client, blueprint: &Blueprint, options: &Options, context: &Context) -> anyhow::Result<Report> {
+    let report = scale::scale(client, blueprint, options, &Meter::new(&context.printer)).await?;
+    let Report { created, deleted, failed, not_attempted, unready, .. } = &report;
+    let name = blueprint.set_name();
+    let rest = match not_attempted {
+        0 => String::new(),
+        count => format!(", {count} not attempted"),
+    };
+    ensure!(
+        failed.count() == 0,
+        "cannot scale {name}: {created} created, {deleted} deleted, {} failed{rest}{failed}",
+        failed.count()
+    );
+    ensure!(
+        unready.count() == 0,
+        "{} of the set {name} did not settle within {}:{unready}",
+        unready.count(),
+        duration::format(options.wait.unwrap_or_default())
+    );
+    Ok(report)
+}
