@@ -18,7 +18,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         let message = message.into();
-        Self::Other { message, hint: None }
+        Self::Other {
+            message,
+            hint: None,
+        }
     }
 
     pub(crate) fn with_hint(message: impl Into<String>, hint: impl Into<String>) -> Self {

@@ -36,9 +36,12 @@ impl Put {
 impl Etcd {
     pub(super) fn new(access: &EtcdAccess) -> Result<Self, Error> {
         kwok_client::install_crypto();
-        let unusable = |error: reqwest::Error| Error::new(format!("cannot use etcd's credentials: {error}"));
+        let unusable =
+            |error: reqwest::Error| Error::new(format!("cannot use etcd's credentials: {error}"));
         let read = |path| fs_err::read(path).map_err(|error| Error::new(error.to_string()));
-        let mut builder = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60));
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .timeout(Duration::from_secs(60));
         let mut roots = Vec::new();
         if let Some(files) = &access.credentials {
             let identity = [read(&files.certificate)?, read(&files.key)?].join(&b'\n');
@@ -53,19 +56,28 @@ impl Etcd {
 
     /// Writes all of `puts` or, if any key exists or they are too large together, none.
     pub(super) async fn create_all(&self, puts: &[&Put]) -> Result<bool, Error> {
-        let size: usize = puts.iter().map(|put| put.key.len() * 2 + put.value.len()).sum();
+        let size: usize = puts
+            .iter()
+            .map(|put| put.key.len() * 2 + put.value.len())
+            .sum();
         if puts.is_empty() || (puts.len() > 1 && size > MAX_TRANSACTION_BYTES) {
             return Ok(puts.is_empty());
         }
         let mut body = String::with_capacity(size + puts.len() * 128);
         body.push_str(r#"{"compare":["#);
         for Put { key, .. } in puts {
-            let _ = write!(body, r#"{{"key":"{key}","target":"CREATE","create_revision":"0"}},"#);
+            let _ = write!(
+                body,
+                r#"{{"key":"{key}","target":"CREATE","create_revision":"0"}},"#
+            );
         }
         body.pop();
         body.push_str(r#"],"success":["#);
         for Put { key, value } in puts {
-            let _ = write!(body, r#"{{"request_put":{{"key":"{key}","value":"{value}"}}}},"#);
+            let _ = write!(
+                body,
+                r#"{{"request_put":{{"key":"{key}","value":"{value}"}}}},"#
+            );
         }
         body.pop();
         body.push_str("]}");
@@ -83,11 +95,15 @@ impl Etcd {
 
     async fn call(&self, method: &str, body: String) -> Result<Value, Error> {
         let unreachable = |error: reqwest::Error| {
-            let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+            let cause =
+                std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
             let cause = cause.last().map(ToString::to_string).unwrap_or_default();
             Error::new(format!("cannot reach etcd at {}: {cause}", self.url))
         };
-        let request = self.http.post(format!("{}/v3/kv/{method}", self.url)).body(body);
+        let request = self
+            .http
+            .post(format!("{}/v3/kv/{method}", self.url))
+            .body(body);
         let reply = request.send().await.map_err(unreachable)?;
         let status = reply.status();
         let body = reply.bytes().await.map_err(unreachable)?;

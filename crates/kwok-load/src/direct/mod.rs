@@ -90,9 +90,16 @@ impl Direct {
     }
 
     /// Where the kind's objects are kept; `None` if they have to go through the API.
-    pub(crate) async fn directory(&self, client: &Client, resource: &Resource) -> Result<Option<String>, Error> {
+    pub(crate) async fn directory(
+        &self,
+        client: &Client,
+        resource: &Resource,
+    ) -> Result<Option<String>, Error> {
         let (group, plural) = (resource.group(), resource.plural.as_str());
-        if let Some((.., directory)) = DIRECTORIES.iter().find(|(g, p, _)| (*g, *p) == (group, plural)) {
+        if let Some((.., directory)) = DIRECTORIES
+            .iter()
+            .find(|(g, p, _)| (*g, *p) == (group, plural))
+        {
             return Ok(Some((*directory).to_owned()));
         }
         let definition = Request::get(&Resource::crds(), "", &format!("{plural}.{group}"));
@@ -109,11 +116,14 @@ impl Direct {
         let metadata = &object["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         let namespace = if resource.namespaced { namespace } else { "" };
-        let terms = (self.leases.as_ref()).filter(|_| *resource == Resource::nodes() && is_ready(&object));
+        let terms =
+            (self.leases.as_ref()).filter(|_| *resource == Resource::nodes() && is_ready(&object));
         Record {
-            lease: terms.map(|terms| self.put("leases", "kube-node-lease", name, &lease(&object, terms))),
+            lease: terms
+                .map(|terms| self.put("leases", "kube-node-lease", name, &lease(&object, terms))),
             object: self.put(directory, namespace, name, &object),
-            read_back: (!self.proven.load(Ordering::Relaxed)).then(|| Request::get(resource, namespace, name)),
+            read_back: (!self.proven.load(Ordering::Relaxed))
+                .then(|| Request::get(resource, namespace, name)),
         }
     }
 
@@ -124,10 +134,17 @@ impl Direct {
     }
 
     /// Creates each record whose key is free.
-    pub(crate) async fn write(&self, client: &Client, records: &[Record]) -> Result<Vec<Written>, Error> {
+    pub(crate) async fn write(
+        &self,
+        client: &Client,
+        records: &[Record],
+    ) -> Result<Vec<Written>, Error> {
         let mut outcomes = Vec::with_capacity(records.len());
         while outcomes.len() < records.len() && !self.proven.load(Ordering::Relaxed) {
-            outcomes.push(self.write_and_read_back(client, &records[outcomes.len()]).await?);
+            outcomes.push(
+                self.write_and_read_back(client, &records[outcomes.len()])
+                    .await?,
+            );
         }
         let rest = &records[outcomes.len()..];
         let puts: Vec<&Put> = rest.iter().flat_map(Record::puts).collect();
@@ -143,13 +160,24 @@ impl Direct {
 
     async fn write_one(&self, record: &Record) -> Result<Written, Error> {
         // The lease of an earlier node of this name may still be there; the simulator takes it over.
-        let created = self.etcd.create_all(&record.puts().collect::<Vec<_>>()).await?
+        let created = self
+            .etcd
+            .create_all(&record.puts().collect::<Vec<_>>())
+            .await?
             || self.etcd.create_all(&[&record.object]).await?;
-        Ok(if created { Written::Created } else { Written::AlreadyExists })
+        Ok(if created {
+            Written::Created
+        } else {
+            Written::AlreadyExists
+        })
     }
 
     /// An object that the apiserver cannot decode would break every list of its kind.
-    async fn write_and_read_back(&self, client: &Client, record: &Record) -> Result<Written, Error> {
+    async fn write_and_read_back(
+        &self,
+        client: &Client,
+        record: &Record,
+    ) -> Result<Written, Error> {
         let written = self.write_one(record).await?;
         let (Written::Created, Some(request)) = (written, &record.read_back) else {
             return Ok(written);
@@ -176,7 +204,9 @@ impl Record {
 
 pub(crate) fn is_ready(node: &Value) -> bool {
     let conditions = items(&node["status"]["conditions"]);
-    conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    conditions
+        .iter()
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 /// The time, as `creationTimestamp` and conditions have it.
@@ -199,13 +229,21 @@ pub(crate) fn manager_entry(object: &Value, manager: &str, fields: Value) -> Val
 fn stamp(object: &mut Value) {
     // The apiserver tracks field managers only on objects that already have one.
     if items(&object["metadata"]["managedFields"]).is_empty() {
-        let entry = manager_entry(object, FIELD_MANAGER, json!({"f:metadata": {"f:labels": {}}}));
+        let entry = manager_entry(
+            object,
+            FIELD_MANAGER,
+            json!({"f:metadata": {"f:labels": {}}}),
+        );
         object["metadata"]["managedFields"] = json!([entry]);
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.remove("resourceVersion");
-        metadata.entry("uid").or_insert_with(|| uuid::Uuid::new_v4().to_string().into());
-        metadata.entry("creationTimestamp").or_insert_with(|| now_text().into());
+        metadata
+            .entry("uid")
+            .or_insert_with(|| uuid::Uuid::new_v4().to_string().into());
+        metadata
+            .entry("creationTimestamp")
+            .or_insert_with(|| now_text().into());
     }
 }
 

@@ -39,7 +39,13 @@ impl<'a> Loader<'a> {
             Some(spread) => Some(Placer::survey(set.client, spread).await?),
             None => None,
         };
-        Ok(Self { set, direct, directory, placer, samples: Vec::new() })
+        Ok(Self {
+            set,
+            direct,
+            directory,
+            placer,
+            samples: Vec::new(),
+        })
     }
 
     pub(super) async fn load(
@@ -53,7 +59,10 @@ impl<'a> Loader<'a> {
         let mut refused = false;
         loop {
             let (mut names, mut records) = (Vec::new(), Vec::new());
-            while !refused && records.len() < BATCH && let Some(object) = objects.next() {
+            while !refused
+                && records.len() < BATCH
+                && let Some(object) = objects.next()
+            {
                 let object = object?;
                 let name = text(&object["metadata"]["name"]).to_owned();
                 match self.record(object).await {
@@ -74,12 +83,16 @@ impl<'a> Loader<'a> {
             if more && writes.len() < BATCHES_IN_FLIGHT {
                 continue;
             }
-            let Some((outcomes, names)) = writes.next().await else { break };
+            let Some((outcomes, names)) = writes.next().await else {
+                break;
+            };
             progress.advance(names.len() as u64);
             for (outcome, name) in outcomes?.into_iter().zip(names) {
                 match outcome {
                     Written::Created => report.created += 1,
-                    Written::AlreadyExists => report.failed.add(&name, "exists, but is not in the set"),
+                    Written::AlreadyExists => {
+                        report.failed.add(&name, "exists, but is not in the set")
+                    }
                 }
             }
         }
@@ -91,7 +104,10 @@ impl<'a> Loader<'a> {
     }
 
     async fn record(&mut self, rendered: Value) -> Result<Record, Error> {
-        let known = self.samples.iter().find_map(|sample| sample.adapt(&rendered));
+        let known = self
+            .samples
+            .iter()
+            .find_map(|sample| sample.adapt(&rendered));
         let mut object = match known {
             Some(object) => object,
             None => self.dry_run(rendered).await?,
@@ -99,13 +115,16 @@ impl<'a> Loader<'a> {
         if let Some(placer) = &mut self.placer {
             placer.place(&mut object);
         }
-        Ok(self.direct.record(&self.set.resource, &self.directory, object))
+        Ok(self
+            .direct
+            .record(&self.set.resource, &self.directory, object))
     }
 
     async fn dry_run(&mut self, rendered: Value) -> Result<Value, Error> {
         let request = Request::create(&self.set.resource, self.set.namespace, &rendered);
         let request = request.query("dryRun", "All").field_manager(FIELD_MANAGER);
-        let mut stored: Value = serde_json::from_slice(&self.set.client.send_retrying(request).await?)?;
+        let mut stored: Value =
+            serde_json::from_slice(&self.set.client.send_retrying(request).await?)?;
         for field in ["uid", "creationTimestamp", "managedFields"] {
             remove(&mut stored, "/metadata", field);
         }
@@ -117,7 +136,10 @@ impl<'a> Loader<'a> {
             taints.retain(|taint| taint["key"] != "node.kubernetes.io/not-ready");
         }
         if self.samples.len() < MAX_SAMPLES {
-            self.samples.push(Sample { rendered, stored: stored.clone() });
+            self.samples.push(Sample {
+                rendered,
+                stored: stored.clone(),
+            });
         }
         Ok(stored)
     }
@@ -127,7 +149,10 @@ impl Sample {
     /// What the server would store for `rendered`, if that differs from the sample only in ways
     /// that neither validation nor defaulting depends on: its name, addresses and times.
     fn adapt(&self, rendered: &Value) -> Option<Value> {
-        let names = (text(&self.rendered["metadata"]["name"]), text(&rendered["metadata"]["name"]));
+        let names = (
+            text(&self.rendered["metadata"]["name"]),
+            text(&rendered["metadata"]["name"]),
+        );
         if names.0.len() != names.1.len() || !alike(&self.rendered, rendered, names) {
             return None;
         }
@@ -145,7 +170,9 @@ fn alike(sample: &Value, other: &Value, names: (&str, &str)) -> bool {
     let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
     match (sample, other) {
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| alike(a, b, names)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| alike(a, b, names)))
         }
         (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| alike(a, b, names))
@@ -166,8 +193,11 @@ fn carry_over(sample: &Value, other: &Value, stored: &mut Value) -> Option<()> {
     match (sample, other) {
         (Value::Object(sample), _) => (sample.iter().filter(|(key, value)| other[key] != **value))
             .try_for_each(|(key, value)| carry_over(value, &other[key], stored.get_mut(key)?)),
-        (Value::Array(sample), _) => (sample.iter().enumerate().filter(|(at, value)| other[at] != **value))
-            .try_for_each(|(at, value)| carry_over(value, &other[at], stored.get_mut(at)?)),
+        (Value::Array(sample), _) => (sample
+            .iter()
+            .enumerate()
+            .filter(|(at, value)| other[at] != **value))
+        .try_for_each(|(at, value)| carry_over(value, &other[at], stored.get_mut(at)?)),
         _ => (stored == sample).then(|| *stored = other.clone()),
     }
 }
@@ -180,15 +210,16 @@ mod tests {
 
     #[test]
     fn a_sample_stands_only_for_objects_that_the_server_would_treat_alike() {
-        let pod = |name: &str, image: &str, ip: &str| {
-            json!({"metadata": {"name": name}, "spec": {"ip": ip, "containers": [{"image": image}]}})
-        };
+        let pod = |name: &str, image: &str, ip: &str| json!({"metadata": {"name": name}, "spec": {"ip": ip, "containers": [{"image": image}]}});
         let defaulted = |mut pod: Value| {
             pod["spec"]["containers"][0]["imagePullPolicy"] = "Always".into();
             pod
         };
         let rendered = pod("p-0", "web", "10.0.0.0/24");
-        let sample = Sample { stored: defaulted(rendered.clone()), rendered };
+        let sample = Sample {
+            stored: defaulted(rendered.clone()),
+            rendered,
+        };
 
         let next = pod("p-1", "web", "10.0.1.0/24");
         assert_eq!(sample.adapt(&next), Some(defaulted(next)));

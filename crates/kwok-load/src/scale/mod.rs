@@ -89,7 +89,11 @@ pub async fn scale(
     })?;
     let set = Set {
         client,
-        namespace: if resource.namespaced { blueprint.namespace() } else { "" },
+        namespace: if resource.namespaced {
+            blueprint.namespace()
+        } else {
+            ""
+        },
         resource,
         name: blueprint.set_name(),
     };
@@ -100,7 +104,11 @@ pub async fn scale(
     };
 
     let created = plan.create.iter().map(|&serial| blueprint.name(serial));
-    let wanted = plan.keep.iter().map(|member| member.name.clone()).chain(created);
+    let wanted = plan
+        .keep
+        .iter()
+        .map(|member| member.name.clone())
+        .chain(created);
     let unwanted = plan.delete.iter().map(|member| member.name.clone());
     let mut waiter = wait::Waiter::new(&set, wanted, unwanted, options.node_readiness);
     // Watching from the start spares the server a list of everything at the end.
@@ -136,7 +144,11 @@ fn plan(members: Vec<Member>, blueprint: &Blueprint, replicas: u64) -> Result<Pl
         let message = format!("{} is still being deleted", blueprint.name(0));
         return Err(Error::with_hint(message, "try again when it is gone"));
     }
-    Ok(Plan { keep, delete, create })
+    Ok(Plan {
+        keep,
+        delete,
+        create,
+    })
 }
 
 impl Member {
@@ -179,7 +191,10 @@ impl Set<'_> {
         };
         let plural = &self.resource.plural;
         if !plan.delete.is_empty() {
-            progress.begin(&format!("Deleting {plural}"), Some(plan.delete.len() as u64));
+            progress.begin(
+                &format!("Deleting {plural}"),
+                Some(plan.delete.len() as u64),
+            );
             let deletes = (plan.delete.iter().rev())
                 .map(|member| async { (member.name.clone(), self.delete(member).await) });
             report.deleted = report.send_all(deletes, progress).await;
@@ -187,7 +202,10 @@ impl Set<'_> {
         if plan.create.is_empty() {
             return Ok(report);
         }
-        progress.begin(&format!("Creating {plural}"), Some(plan.create.len() as u64));
+        progress.begin(
+            &format!("Creating {plural}"),
+            Some(plan.create.len() as u64),
+        );
         let render = |serial: u64| {
             let mut object = blueprint.object(serial)?;
             if let Some(ready_nodes) = &options.ready_nodes {
@@ -202,7 +220,9 @@ impl Set<'_> {
                 loader.load(objects, &mut report, progress).await?;
                 return Ok(report);
             }
-            progress.warn(&format!("{plural} cannot be loaded directly, so they go through the API"));
+            progress.warn(&format!(
+                "{plural} cannot be loaded directly, so they go through the API"
+            ));
         }
         let creates = plan.create.iter().map(|&serial| async move {
             let name = blueprint.name(serial);
@@ -213,20 +233,33 @@ impl Set<'_> {
         Ok(report)
     }
 
-    async fn create(&self, name: &str, mut object: Value, progress: &dyn Progress) -> Result<(), Error> {
+    async fn create(
+        &self,
+        name: &str,
+        mut object: Value,
+        progress: &dyn Progress,
+    ) -> Result<(), Error> {
         let (resource, namespace) = (&self.resource, self.namespace);
         let create = Request::create(resource, namespace, &object).field_manager(FIELD_MANAGER);
         match self.client.send_retrying(create).await {
             Err(error) if error.is_already_exists() => {}
             result => return Ok(result.map(drop)?),
         }
-        let live = self.client.send(Request::get(resource, namespace, name)).await?;
+        let live = self
+            .client
+            .send(Request::get(resource, namespace, name))
+            .await?;
         // A member by now: our own first attempt, or another scale's.
         if live["metadata"]["labels"][SET_LABEL] != self.name {
             object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
             let update = Request::update(resource, namespace, name, &object);
-            self.client.send_retrying(update.field_manager(FIELD_MANAGER)).await?;
-            progress.warn(&format!("replaced {} {name}, which was not in the set", resource.kind));
+            self.client
+                .send_retrying(update.field_manager(FIELD_MANAGER))
+                .await?;
+            progress.warn(&format!(
+                "replaced {} {name}, which was not in the set",
+                resource.kind
+            ));
         }
         Ok(())
     }
@@ -243,7 +276,11 @@ impl Set<'_> {
 
 impl Report {
     /// Runs requests concurrently, notes the failures, and returns how many succeeded.
-    async fn send_all<F>(&mut self, requests: impl ExactSizeIterator<Item = F>, progress: &dyn Progress) -> u64
+    async fn send_all<F>(
+        &mut self,
+        requests: impl ExactSizeIterator<Item = F>,
+        progress: &dyn Progress,
+    ) -> u64
     where
         F: Future<Output = (String, Result<(), Error>)>,
     {

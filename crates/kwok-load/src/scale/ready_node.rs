@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use kwok_engine::{Effect, Host, InForce, ResourceRef, Stage, StageSet, Subject, kubelet, patch};
 use serde_json::Value;
 
-use crate::direct::now_text;
 use crate::Error;
+use crate::direct::now_text;
 
 /// The simulator's `--node-name`, `--node-ip` and `--node-port`.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +27,11 @@ impl ReadyNodes {
     pub fn new(in_force: &InForce, address: SimulatorAddress) -> Option<Self> {
         let stages = in_force.of_kind(&ResourceRef::new("v1", "Node"));
         let is_builtin = |stage: &Arc<Stage>| stage.builtin_set().is_some();
-        stages.stages().iter().all(is_builtin).then_some(Self { stages, address })
+        stages
+            .stages()
+            .iter()
+            .all(is_builtin)
+            .then_some(Self { stages, address })
     }
 
     /// Applies `node-initialize` to a node that it alone matches. Leaves other objects as they are.
@@ -35,7 +39,9 @@ impl ReadyNodes {
         if !ResourceRef::of(node).is_node() || kubelet::is_stopped(node) {
             return Ok(());
         }
-        let failed = |error: &dyn std::fmt::Display| Error::new(format!("cannot make the node Ready: {error}"));
+        let failed = |error: &dyn std::fmt::Display| {
+            Error::new(format!("cannot make the node Ready: {error}"))
+        };
         let (now, rng) = (Timestamp::now(), &mut rand::rng());
         let mut created = node.clone();
         created["metadata"]["creationTimestamp"] = now_text().into();

@@ -60,12 +60,16 @@ impl Placer {
                 "make some first: kwokctl scale node --replicas 100 --direct",
             ));
         }
-        let by_name: HashMap<String, usize> =
-            nodes.iter().enumerate().map(|(at, node)| (node.name.clone(), at)).collect();
+        let by_name: HashMap<String, usize> = nodes
+            .iter()
+            .enumerate()
+            .map(|(at, node)| (node.name.clone(), at))
+            .collect();
         let mut addresses_in_use = HashSet::new();
         each(client, &Resource::pods(), |pod| {
             let addresses = items(&pod["status"]["podIPs"]).iter();
-            addresses_in_use.extend(addresses.filter_map(|entry| text(&entry["ip"]).parse::<IpAddr>().ok()));
+            addresses_in_use
+                .extend(addresses.filter_map(|entry| text(&entry["ip"]).parse::<IpAddr>().ok()));
             if let Some(&at) = by_name.get(text(&pod["spec"]["nodeName"]))
                 && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
             {
@@ -73,7 +77,14 @@ impl Placer {
             }
         })
         .await?;
-        Ok(Self { spread, nodes, next: 0, addresses_in_use, unplaceable: None, unplaced: 0 })
+        Ok(Self {
+            spread,
+            nodes,
+            next: 0,
+            addresses_in_use,
+            unplaceable: None,
+            unplaced: 0,
+        })
     }
 
     pub(super) fn warning(&self) -> Option<String> {
@@ -109,7 +120,11 @@ impl Placer {
 
     fn choose(&mut self, pod: &Value) -> Option<usize> {
         let spec = &pod["spec"];
-        let needs = (Resources::requests(pod), spec["nodeSelector"].clone(), spec["tolerations"].clone());
+        let needs = (
+            Resources::requests(pod),
+            spec["nodeSelector"].clone(),
+            spec["tolerations"].clone(),
+        );
         if needs_a_scheduler(spec) || self.unplaceable.as_ref() == Some(&needs) {
             return None;
         }
@@ -124,7 +139,11 @@ impl Placer {
     }
 }
 
-async fn each(client: &Client, resource: &Resource, mut visit: impl FnMut(Value)) -> Result<(), Error> {
+async fn each(
+    client: &Client,
+    resource: &Resource,
+    mut visit: impl FnMut(Value),
+) -> Result<(), Error> {
     let mut pages = client.pages(Request::list(resource, ""));
     while let Some(page) = pages.next().await? {
         for object in page.into_objects() {
@@ -135,9 +154,22 @@ async fn each(client: &Client, resource: &Resource, mut visit: impl FnMut(Value)
 }
 
 fn needs_a_scheduler(spec: &Value) -> bool {
-    let fields = ["nodeName", "affinity", "topologySpreadConstraints", "schedulingGates", "resourceClaims"];
-    let mut ports = items(&spec["containers"]).iter().flat_map(|container| items(&container["ports"]));
-    let is_claim = |volume: &Value| volume.get("persistentVolumeClaim").or(volume.get("ephemeral")).is_some();
+    let fields = [
+        "nodeName",
+        "affinity",
+        "topologySpreadConstraints",
+        "schedulingGates",
+        "resourceClaims",
+    ];
+    let mut ports = items(&spec["containers"])
+        .iter()
+        .flat_map(|container| items(&container["ports"]));
+    let is_claim = |volume: &Value| {
+        volume
+            .get("persistentVolumeClaim")
+            .or(volume.get("ephemeral"))
+            .is_some()
+    };
     fields.iter().any(|field| !spec[field].is_null())
         || ports.any(|port| !port["hostPort"].is_null())
         || items(&spec["volumes"]).iter().any(is_claim)
@@ -145,14 +177,18 @@ fn needs_a_scheduler(spec: &Value) -> bool {
 
 impl Node {
     fn read(node: &Value) -> Self {
-        let taints = items(&node["spec"]["taints"]).iter().filter(|taint| taint["effect"] != "PreferNoSchedule");
+        let taints = items(&node["spec"]["taints"])
+            .iter()
+            .filter(|taint| taint["effect"] != "PreferNoSchedule");
         let blocks = items(&node["spec"]["podCIDRs"]).iter();
         Self {
             name: text(&node["metadata"]["name"]).to_owned(),
             labels: node["metadata"]["labels"].clone(),
             taints: taints.cloned().collect(),
             ips: kubelet::host_ips(node),
-            blocks: blocks.filter_map(|block| text(block).parse().ok()).collect(),
+            blocks: blocks
+                .filter_map(|block| text(block).parse().ok())
+                .collect(),
             tried: 0,
             free: Resources::allocatable(node),
             is_special: kubelet::is_strict(node) || kubelet::is_stopped(node),
@@ -161,7 +197,11 @@ impl Node {
 
     fn takes(&self, spec: &Value, requests: &Resources) -> bool {
         let mut selector = spec["nodeSelector"].as_object().into_iter().flatten();
-        let tolerated = |taint| items(&spec["tolerations"]).iter().any(|toleration| tolerates(toleration, taint));
+        let tolerated = |taint| {
+            items(&spec["tolerations"])
+                .iter()
+                .any(|toleration| tolerates(toleration, taint))
+        };
         let mut lacking = requests.clone();
         lacking.subtract(&self.free);
         let mut nothing = lacking.clone();
@@ -175,8 +215,13 @@ impl Node {
     /// when it sees the pods, so these count down.
     fn take_addresses(&mut self, in_use: &mut HashSet<IpAddr>) -> Option<Vec<String>> {
         loop {
-            let candidates = self.blocks.iter().map(|block| from_the_top(block, self.tried));
-            let candidates: Vec<IpAddr> = candidates.collect::<Option<_>>().filter(|all: &Vec<_>| !all.is_empty())?;
+            let candidates = self
+                .blocks
+                .iter()
+                .map(|block| from_the_top(block, self.tried));
+            let candidates: Vec<IpAddr> = candidates
+                .collect::<Option<_>>()
+                .filter(|all: &Vec<_>| !all.is_empty())?;
             self.tried += 1;
             if candidates.iter().all(|address| !in_use.contains(address)) {
                 in_use.extend(&candidates);
@@ -188,7 +233,9 @@ impl Node {
 
 fn from_the_top(block: &IpNet, skipped: u128) -> Option<IpAddr> {
     let host_bits = (block.max_prefix_len() - block.prefix_len()).min(16);
-    let offset = (1u128 << host_bits).checked_sub(2 + skipped).filter(|&offset| offset > 0)?;
+    let offset = (1u128 << host_bits)
+        .checked_sub(2 + skipped)
+        .filter(|&offset| offset > 0)?;
     Some(match block.network() {
         IpAddr::V4(network) => Ipv4Addr::from_bits(network.to_bits() + offset as u32).into(),
         IpAddr::V6(network) => Ipv6Addr::from_bits(network.to_bits() + offset).into(),
@@ -199,13 +246,17 @@ fn tolerates(toleration: &Value, taint: &Value) -> bool {
     let agrees = |field| text(&toleration[field]).is_empty() || toleration[field] == taint[field];
     agrees("key")
         && agrees("effect")
-        && (toleration["operator"] == "Exists" || text(&toleration["value"]) == text(&taint["value"]))
+        && (toleration["operator"] == "Exists"
+            || text(&toleration["value"]) == text(&taint["value"]))
 }
 
 fn start(pod: &mut Value, node_ips: &[String], addresses: &[String]) {
     let input = kubelet::Input {
         pod,
-        node: kubelet::NodeView { ips: node_ips, ..Default::default() },
+        node: kubelet::NodeView {
+            ips: node_ips,
+            ..Default::default()
+        },
         step: &KubeletStep::default(),
         now: Timestamp::now(),
         hold_exit: false,

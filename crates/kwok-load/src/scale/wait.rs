@@ -94,7 +94,11 @@ impl<'a> Waiter<'a> {
     }
 
     /// Waits up to `limit`, and returns what is not as it should be.
-    pub(super) async fn finish(mut self, limit: Duration, progress: &dyn Progress) -> Result<Tally, Error> {
+    pub(super) async fn finish(
+        mut self,
+        limit: Duration,
+        progress: &dyn Progress,
+    ) -> Result<Tally, Error> {
         let activity = format!("Waiting for {}", self.set.resource.plural);
         progress.begin(&activity, Some(self.remaining()));
         if let Ok(result) = tokio::time::timeout(limit, self.run(Some(progress))).await {
@@ -106,7 +110,14 @@ impl<'a> Waiter<'a> {
             unready.add(first, self.reason(first).await);
         }
         for name in names {
-            unready.add(name, if self.failed.contains(name) { "Failed" } else { "not ready" });
+            unready.add(
+                name,
+                if self.failed.contains(name) {
+                    "Failed"
+                } else {
+                    "not ready"
+                },
+            );
         }
         for name in &self.unwanted {
             unready.add(name, "still being deleted");
@@ -179,14 +190,23 @@ impl<'a> Waiter<'a> {
     fn observe(&mut self, object: Summary) {
         let spec = object.spec.unwrap_or_default();
         let status = object.status.unwrap_or_default();
-        let ready = items(&status.conditions).iter().find(|c| c["type"] == "Ready");
+        let ready = items(&status.conditions)
+            .iter()
+            .find(|c| c["type"] == "Ready");
         let ready = ready.map(|condition| condition["status"] == "True");
-        let tainted = || items(&spec.taints).iter().any(|t| t["key"] == "node.kubernetes.io/not-ready");
+        let tainted = || {
+            items(&spec.taints)
+                .iter()
+                .any(|t| t["key"] == "node.kubernetes.io/not-ready")
+        };
         let resource = &self.set.resource;
         let (settled, failed) = match (resource.group(), &*resource.kind) {
             ("", "Pod") => {
                 let phase = text(&status.phase);
-                (matches!(phase, "Running" | "Succeeded" | "Failed"), phase == "Failed")
+                (
+                    matches!(phase, "Running" | "Succeeded" | "Failed"),
+                    phase == "Failed",
+                )
             }
             ("", "Node") => {
                 let usable = self.node_readiness == NodeReadiness::Ready || !tainted();
@@ -194,7 +214,10 @@ impl<'a> Waiter<'a> {
             }
             ("apps", _) => {
                 let count = |value: &Value| value.as_u64().unwrap_or(0);
-                (count(&status.ready_replicas) >= count(&spec.replicas), false)
+                (
+                    count(&status.ready_replicas) >= count(&spec.replicas),
+                    false,
+                )
             }
             _ => (ready.unwrap_or(true), false),
         };
@@ -206,16 +229,25 @@ impl<'a> Waiter<'a> {
     /// What one object says about itself.
     async fn reason(&self, name: &str) -> String {
         let request = Request::get(&self.set.resource, self.set.namespace, name);
-        let object = match self.set.client.send(request.timeout(Duration::from_secs(5))).await {
+        let object = match self
+            .set
+            .client
+            .send(request.timeout(Duration::from_secs(5)))
+            .await
+        {
             Ok(object) => object,
             Err(error) => return error.to_string(),
         };
         let status = &object["status"];
         let unmet = items(&status["conditions"]).iter().filter(|condition| {
-            matches!(text(&condition["type"]), "PodScheduled" | "Ready" | "Available")
-                && condition["status"] != "True"
+            matches!(
+                text(&condition["type"]),
+                "PodScheduled" | "Ready" | "Available"
+            ) && condition["status"] != "True"
         });
-        let message = std::iter::once(status).chain(unmet).find_map(|part| part["message"].as_str());
+        let message = std::iter::once(status)
+            .chain(unmet)
+            .find_map(|part| part["message"].as_str());
         let state = match text(&status["phase"]) {
             "" | "Running" => "not ready",
             phase => phase,

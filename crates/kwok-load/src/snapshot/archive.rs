@@ -49,7 +49,12 @@ pub(super) struct Entry {
 
 impl Identity {
     pub(super) fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self { group: group.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub(super) fn is(&self, group: &str, kind: &str) -> bool {
@@ -60,7 +65,11 @@ impl Identity {
 impl std::fmt::Display for Identity {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{} {}{separator}{}", self.kind, self.namespace, self.name)
+        write!(
+            f,
+            "{} {}{separator}{}",
+            self.kind, self.namespace, self.name
+        )
     }
 }
 
@@ -71,27 +80,39 @@ impl Archive {
             return Self::read(std::io::stdin().lock(), "<stdin>");
         }
         let label = path.display().to_string();
-        Self::read(File::open(path).map_err(|error| read::unreadable(&label, &error))?, &label)
+        Self::read(
+            File::open(path).map_err(|error| read::unreadable(&label, &error))?,
+            &label,
+        )
     }
 
     pub(super) fn read(input: impl Read, label: &str) -> Result<Self, Error> {
         let no_room = |error: std::io::Error| {
-            Diagnostic::error(label, format!("cannot be unpacked into {}: {error}", std::env::temp_dir().display()))
-                .hint("set TMPDIR to a directory with room for the snapshot")
+            Diagnostic::error(
+                label,
+                format!(
+                    "cannot be unpacked into {}: {error}",
+                    std::env::temp_dir().display()
+                ),
+            )
+            .hint("set TMPDIR to a directory with room for the snapshot")
         };
         let spool = tempfile::tempfile().map_err(no_room)?;
         let mut writer = BufWriter::with_capacity(1 << 20, &spool);
         let (mut entries, mut positions) = (Vec::new(), HashMap::new());
         let (mut offset, mut skipped) = (0, 0);
         read::for_each_object(input, label, |document| {
-            let is_recorded_change = type_of(&document.value) == ("action.kwok.x-k8s.io", "ResourcePatch");
+            let is_recorded_change =
+                type_of(&document.value) == ("action.kwok.x-k8s.io", "ResourcePatch");
             if is_recorded_change || scope::belongs_to_the_cluster(&document.value) {
                 skipped += 1;
                 return Ok(());
             }
             check(&document)?;
             if entries.len() == MAX_OBJECTS {
-                return Err(document.error("", format!("more objects than the limit of {MAX_OBJECTS}")));
+                return Err(
+                    document.error("", format!("more objects than the limit of {MAX_OBJECTS}"))
+                );
             }
             let mut object = document.value;
             for field in ["resourceVersion", "selfLink"] {
@@ -101,7 +122,9 @@ impl Archive {
             writer.write_all(&bytes).map_err(no_room)?;
             let entry = Entry::new(&mut object, offset, bytes.len());
             offset += bytes.len() as u64;
-            let position = *positions.entry(entry.identity.clone()).or_insert(entries.len());
+            let position = *positions
+                .entry(entry.identity.clone())
+                .or_insert(entries.len());
             match entries.get_mut(position) {
                 Some(earlier) => (*earlier, skipped) = (entry, skipped + 1),
                 None => entries.push(entry),
@@ -113,7 +136,11 @@ impl Archive {
         if entries.is_empty() && skipped == 0 {
             return Err(Diagnostic::error(label, "holds no objects").into());
         }
-        Ok(Self { spool, entries, skipped })
+        Ok(Self {
+            spool,
+            entries,
+            skipped,
+        })
     }
 
     /// The objects that a restore with no filter would write.
@@ -136,18 +163,40 @@ fn check(document: &Document) -> Result<(), Diagnostic> {
         return Err(document.error("", "expected a Kubernetes object"));
     }
     let metadata = &object["metadata"];
-    for (path, value) in [("apiVersion", &object["apiVersion"]), ("kind", &object["kind"]), ("metadata.name", &metadata["name"])] {
+    for (path, value) in [
+        ("apiVersion", &object["apiVersion"]),
+        ("kind", &object["kind"]),
+        ("metadata.name", &metadata["name"]),
+    ] {
         if text(value).is_empty() {
-            let problem = if value.is_null() || value.is_string() { "is missing" } else { "must be text; put it in quotes" };
+            let problem = if value.is_null() || value.is_string() {
+                "is missing"
+            } else {
+                "must be text; put it in quotes"
+            };
             return Err(document.error(path, format!("`{path}` {problem}")));
         }
     }
-    let wrong = |field: &str, shape: &str| Err(document.error(format!("metadata.{field}"), format!("`{field}` must be {shape}")));
-    for (field, value) in metadata.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    let wrong = |field: &str, shape: &str| {
+        Err(document.error(
+            format!("metadata.{field}"),
+            format!("`{field}` must be {shape}"),
+        ))
+    };
+    for (field, value) in metadata
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+    {
         match field.as_str() {
-            "namespace" | "uid" if !value.is_string() => return wrong(field, "text; put it in quotes"),
+            "namespace" | "uid" if !value.is_string() => {
+                return wrong(field, "text; put it in quotes");
+            }
             "labels" | "annotations" if !value.is_object() => return wrong(field, "a mapping"),
-            "ownerReferences" | "managedFields" if !value.is_array() || !items(value).iter().all(Value::is_object) => {
+            "ownerReferences" | "managedFields"
+                if !value.is_array() || !items(value).iter().all(Value::is_object) =>
+            {
                 return wrong(field, "a list of mappings");
             }
             _ => {}
@@ -159,7 +208,11 @@ fn check(document: &Document) -> Result<(), Diagnostic> {
 impl Entry {
     /// The namespace, if the kind has one.
     pub(super) fn namespace(&self) -> &str {
-        if self.identity.namespace.is_empty() { "default" } else { &self.identity.namespace }
+        if self.identity.namespace.is_empty() {
+            "default"
+        } else {
+            &self.identity.namespace
+        }
     }
 
     fn new(object: &mut Value, offset: u64, length: usize) -> Self {
@@ -175,10 +228,15 @@ impl Entry {
             text(&metadata["namespace"]),
             text(&metadata["name"]),
         );
-        let account = spec["serviceAccountName"].as_str().filter(|name| !name.is_empty());
-        let defines = identity.is("apiextensions.k8s.io", "CustomResourceDefinition") && spec["names"].is_object();
+        let account = spec["serviceAccountName"]
+            .as_str()
+            .filter(|name| !name.is_empty());
+        let defines = identity.is("apiextensions.k8s.io", "CustomResourceDefinition")
+            && spec["names"].is_object();
         Self {
-            service_account: identity.is("", "Pod").then(|| account.unwrap_or("default").to_owned()),
+            service_account: identity
+                .is("", "Pod")
+                .then(|| account.unwrap_or("default").to_owned()),
             defines: defines.then(|| {
                 let mut names = spec["names"].clone();
                 names["group"] = spec["group"].clone();

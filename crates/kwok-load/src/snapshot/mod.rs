@@ -30,5 +30,8 @@ fn group_of(api_version: &str) -> &str {
 
 /// An object's API group and kind.
 fn type_of(object: &serde_json::Value) -> (&str, &str) {
-    (group_of(crate::text(&object["apiVersion"])), crate::text(&object["kind"]))
+    (
+        group_of(crate::text(&object["apiVersion"])),
+        crate::text(&object["kind"]),
+    )
 }

@@ -22,7 +22,10 @@ pub(super) fn waves(entries: &[&Entry]) -> Vec<Vec<usize>> {
             continue;
         }
         stack.pop();
-        let after = needs[at].iter().filter_map(|&need| Some(levels[need]? + 1)).max();
+        let after = needs[at]
+            .iter()
+            .filter_map(|&need| Some(levels[need]? + 1))
+            .max();
         levels[at].get_or_insert(after.unwrap_or(0).max(tier(&entries[at].identity) * TIER));
     }
     let mut waves: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -44,10 +47,16 @@ fn tier(identity: &Identity) -> usize {
 }
 
 fn dependencies(entries: &[&Entry]) -> Vec<Vec<usize>> {
-    let (mut by_uid, mut namespaces, mut definitions, mut accounts) =
-        (HashMap::new(), HashMap::new(), HashMap::new(), HashMap::new());
+    let (mut by_uid, mut namespaces, mut definitions, mut accounts) = (
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+    );
     for (at, entry) in entries.iter().enumerate() {
-        let Identity { namespace, name, .. } = &entry.identity;
+        let Identity {
+            namespace, name, ..
+        } = &entry.identity;
         if !entry.uid.is_empty() {
             by_uid.insert(entry.uid.as_str(), at);
         }
@@ -60,7 +69,12 @@ fn dependencies(entries: &[&Entry]) -> Vec<Vec<usize>> {
         }
     }
     let needs = |entry: &&Entry| {
-        let Identity { group, kind, namespace, .. } = &entry.identity;
+        let Identity {
+            group,
+            kind,
+            namespace,
+            ..
+        } = &entry.identity;
         let account = entry.service_account.as_deref();
         (entry.references.iter())
             .filter_map(|uid| by_uid.get(uid.as_str()))
@@ -89,7 +103,11 @@ mod tests {
         let file: String = objects.iter().map(object).collect();
         let archive = Archive::read(file.as_bytes(), "f").unwrap();
         let entries: Vec<&Entry> = archive.entries.iter().collect();
-        let names = |wave: Vec<usize>| wave.iter().map(|&at| entries[at].identity.name.clone()).collect();
+        let names = |wave: Vec<usize>| {
+            wave.iter()
+                .map(|&at| entries[at].identity.name.clone())
+                .collect()
+        };
         waves(&entries).into_iter().map(names).collect()
     }
 
@@ -103,13 +121,18 @@ mod tests {
             ("Top", "top", ""),
             ("Namespace", "space", ""),
         ]);
-        assert_eq!(waves, [["space"], ["top"], ["set"], ["pod"], ["of-pod"], ["quota"]]);
+        assert_eq!(
+            waves,
+            [["space"], ["top"], ["set"], ["pod"], ["of-pod"], ["quota"]]
+        );
     }
 
     #[test]
     fn a_long_cycle_is_broken_once() {
         let names: Vec<String> = (0..5_000).map(|n| n.to_string()).collect();
-        let ring: Vec<_> = (0..5_000).map(|n| ("Link", &*names[n], &*names[(n + 1) % 5_000])).collect();
+        let ring: Vec<_> = (0..5_000)
+            .map(|n| ("Link", &*names[n], &*names[(n + 1) % 5_000]))
+            .collect();
         assert_eq!(order(&ring).len(), 5_000);
     }
 }

@@ -10,7 +10,14 @@ const JOB_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller
 /// The object without what only the server may set, as an update takes it.
 pub(super) fn writable(stored: &Value) -> Value {
     let mut object = stored.clone();
-    for field in ["uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"] {
+    for field in [
+        "uid",
+        "creationTimestamp",
+        "generation",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+        "managedFields",
+    ] {
         remove(&mut object, "/metadata", field);
     }
     object
@@ -22,7 +29,11 @@ pub(super) fn creatable(stored: &Value) -> Value {
     match type_of(stored) {
         // The server derives the selector from the new UID, and refuses any other.
         ("batch", "Job") if stored["spec"]["manualSelector"] != true => {
-            for parent in ["/metadata/labels", "/spec/selector/matchLabels", "/spec/template/metadata/labels"] {
+            for parent in [
+                "/metadata/labels",
+                "/spec/selector/matchLabels",
+                "/spec/template/metadata/labels",
+            ] {
                 for label in JOB_LABELS {
                     remove(&mut object, parent, label);
                 }
@@ -47,7 +58,11 @@ pub(super) fn creatable(stored: &Value) -> Value {
 /// At creation the server adds a requirement for each of `matchLabelKeys`, and refuses a pod that
 /// has it already.
 fn unmerge_label_keys(value: &mut Value) {
-    let keys = [items(&value["matchLabelKeys"]), items(&value["mismatchLabelKeys"])].concat();
+    let keys = [
+        items(&value["matchLabelKeys"]),
+        items(&value["mismatchLabelKeys"]),
+    ]
+    .concat();
     if let Some(Value::Array(requirements)) = value.pointer_mut("/labelSelector/matchExpressions") {
         requirements.retain(|requirement| !keys.contains(&requirement["key"]));
     }
@@ -76,7 +91,10 @@ pub(super) fn release_allocations(service: &mut Value) -> bool {
 /// seen, it has seen; what it had not, it has not.
 pub(super) fn status(stored: &Value, generation: &Value) -> Value {
     let mut status = stored["status"].clone();
-    if let (Some(old), Some(new)) = (stored["metadata"]["generation"].as_i64(), generation.as_i64()) {
+    if let (Some(old), Some(new)) = (
+        stored["metadata"]["generation"].as_i64(),
+        generation.as_i64(),
+    ) {
         let renumber = |holder: &mut Value| {
             if let Some(observed) = holder.get_mut("observedGeneration") {
                 *observed = if *observed == old { new } else { new - 1 }.into();
@@ -95,12 +113,17 @@ pub(super) fn status_manager(stored: &Value) -> &str {
     if kwok_engine::kubelet::written_by_stage(stored) {
         return kwok_engine::kubelet::STAGE_FIELD_MANAGER;
     }
-    let writers = items(&stored["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"] == "status");
+    let writers = items(&stored["metadata"]["managedFields"])
+        .iter()
+        .filter(|entry| entry["subresource"] == "status");
     let last = writers.max_by_key(|entry| text(&entry["time"]));
-    last.and_then(|entry| entry["manager"].as_str()).unwrap_or(FIELD_MANAGER)
+    last.and_then(|entry| entry["manager"].as_str())
+        .unwrap_or(FIELD_MANAGER)
 }
 
 /// Whether server-side apply owns fields, and would conflict with the restore's own manager.
 pub(super) fn was_applied(stored: &Value) -> bool {
-    items(&stored["metadata"]["managedFields"]).iter().any(|entry| entry["operation"] == "Apply")
+    items(&stored["metadata"]["managedFields"])
+        .iter()
+        .any(|entry| entry["operation"] == "Apply")
 }

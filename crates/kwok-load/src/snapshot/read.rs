@@ -26,12 +26,22 @@ pub(super) fn for_each_object(
         let fragment = String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = first_line + valid.iter().filter(|&&byte| byte == b'\n').count();
-            Diagnostic::error(format!("{label}:{line}"), "the text is neither UTF-8 nor UTF-16")
-                .hint("save the file as UTF-8")
+            Diagnostic::error(
+                format!("{label}:{line}"),
+                "the text is neither UTF-8 nor UTF-16",
+            )
+            .hint("save the file as UTF-8")
         })?;
-        let fragment = if is_ours { fragment } else { with_times(fragment, now) };
+        let fragment = if is_ours {
+            fragment
+        } else {
+            with_times(fragment, now)
+        };
         let documents = yaml::read_fragment(fragment, label, first_line)?;
-        documents.into_iter().flat_map(Document::into_items).try_for_each(&mut visit)
+        documents
+            .into_iter()
+            .flat_map(Document::into_items)
+            .try_for_each(&mut visit)
     };
 
     let (mut fragment, mut first_line, mut line_number) = (Vec::new(), 1, 0);
@@ -39,12 +49,21 @@ pub(super) fn for_each_object(
     loop {
         let start = fragment.len();
         let room = (MAX_DOCUMENT_BYTES + 1 - start) as u64;
-        if text.by_ref().take(room).read_until(b'\n', &mut fragment).map_err(|error| unreadable(label, &error))? == 0 {
+        if text
+            .by_ref()
+            .take(room)
+            .read_until(b'\n', &mut fragment)
+            .map_err(|error| unreadable(label, &error))?
+            == 0
+        {
             break;
         }
         line_number += 1;
         if fragment.len() > MAX_DOCUMENT_BYTES {
-            let message = format!("a document is larger than the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20);
+            let message = format!(
+                "a document is larger than the limit of {} MiB",
+                MAX_DOCUMENT_BYTES >> 20
+            );
             return Err(Diagnostic::error(format!("{label}:{first_line}"), message)
                 .hint("`kwokctl snapshot export` writes one document for each object"));
         }
@@ -52,9 +71,15 @@ pub(super) fn for_each_object(
         match line {
             [b'#', ..] => marks.note(line, label)?,
             [b'%', ..] => has_directive = true,
-            [b'-', b'-', b'-'] | [b'-', b'-', b'-', b'\n' | b' ' | b'\t', ..] if !std::mem::take(&mut has_directive) => {
+            [b'-', b'-', b'-'] | [b'-', b'-', b'-', b'\n' | b' ' | b'\t', ..]
+                if !std::mem::take(&mut has_directive) =>
+            {
                 let next = fragment.split_off(start);
-                flush(std::mem::replace(&mut fragment, next), first_line, marks.is_ours)?;
+                flush(
+                    std::mem::replace(&mut fragment, next),
+                    first_line,
+                    marks.is_ours,
+                )?;
                 first_line = line_number;
             }
             _ => {}
@@ -66,16 +91,30 @@ pub(super) fn for_each_object(
     flush(fragment, first_line, marks.is_ours)
 }
 
-fn decoded<'a>(mut input: impl Read + 'a, label: &str) -> Result<Utf8Reader<Box<dyn Read + 'a>>, Diagnostic> {
+fn decoded<'a>(
+    mut input: impl Read + 'a,
+    label: &str,
+) -> Result<Utf8Reader<Box<dyn Read + 'a>>, Diagnostic> {
     const BOLT_MAGIC: [u8; 4] = [0xed, 0xda, 0x0c, 0xed];
     let mut head = Vec::new();
-    input.by_ref().take(20).read_to_end(&mut head).map_err(|error| unreadable(label, &error))?;
+    input
+        .by_ref()
+        .take(20)
+        .read_to_end(&mut head)
+        .map_err(|error| unreadable(label, &error))?;
     if head.get(16..) == Some(&BOLT_MAGIC) {
-        return Err(Diagnostic::error(label, "this is an etcd snapshot, not YAML").hint("restore it with --format etcd"));
+        return Err(
+            Diagnostic::error(label, "this is an etcd snapshot, not YAML")
+                .hint("restore it with --format etcd"),
+        );
     }
     let is_gzip = head.starts_with(&[0x1f, 0x8b]);
     let whole = BufReader::new(std::io::Cursor::new(head).chain(input));
-    let plain: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
+    let plain: Box<dyn Read> = if is_gzip {
+        Box::new(MultiGzDecoder::new(whole))
+    } else {
+        Box::new(whole)
+    };
     Utf8Reader::new(plain).map_err(|error| unreadable(label, &error))
 }
 
@@ -106,7 +145,9 @@ impl Marks {
                 return Err(cut_off(label));
             }
             if format.parse() != Ok(FORMAT) {
-                let message = format!("the snapshot is in format {format}, and this kwokctl reads format {FORMAT}");
+                let message = format!(
+                    "the snapshot is in format {format}, and this kwokctl reads format {FORMAT}"
+                );
                 return Err(Diagnostic::error(label, message).hint("use the kwokctl that saved it"));
             }
             (self.is_ours, self.is_open) = (true, true);
@@ -127,7 +168,9 @@ fn with_times(text: String, now: Timestamp) -> String {
     let mut out = head.to_owned();
     for piece in pieces {
         let resolved = piece.split_once(')').and_then(|(offset, rest)| {
-            let time = now.checked_add(SignedDuration::from_nanos(offset.trim().parse().ok()?)).ok()?;
+            let time = now
+                .checked_add(SignedDuration::from_nanos(offset.trim().parse().ok()?))
+                .ok()?;
             // Fields that want microseconds insist on six digits, and the others accept them.
             Some(format!("{time:.6}{rest}"))
         });
@@ -155,7 +198,9 @@ mod tests {
     }
 
     fn ours() -> String {
-        format!("{HEADER}{FORMAT}\n---\na: |\n  ---\n  {TRAILER}1\n---\nb: $(time-offset-nanosecond 5)\n{TRAILER}2\n")
+        format!(
+            "{HEADER}{FORMAT}\n---\na: |\n  ---\n  {TRAILER}1\n---\nb: $(time-offset-nanosecond 5)\n{TRAILER}2\n"
+        )
     }
 
     #[test]
@@ -189,7 +234,12 @@ mod tests {
 
     #[test]
     fn errors_give_the_line_in_the_whole_file() {
-        assert_eq!(read(b"a: 1\r\n---\r\nb: 1\r\n---\r\nc:\r\n\td: 1\r\n").unwrap_err().line(), Some(6));
+        assert_eq!(
+            read(b"a: 1\r\n---\r\nb: 1\r\n---\r\nc:\r\n\td: 1\r\n")
+                .unwrap_err()
+                .line(),
+            Some(6)
+        );
     }
 
     proptest! {

@@ -86,11 +86,21 @@ pub async fn restore(
     let mut state = State::default();
     state.report.skipped = archive.skipped + (archive.entries.len() - entries.len()) as u64;
     let uids = entries.iter().filter(|entry| !entry.uid.is_empty());
-    state.fates.extend(uids.map(|entry| (entry.uid.clone(), Fate::Waiting)));
+    state
+        .fates
+        .extend(uids.map(|entry| (entry.uid.clone(), Fate::Waiting)));
     let mut restore = Restore {
         client,
-        manual_jobs: entries.iter().filter(|e| e.has_manual_selector).map(|e| e.uid.as_str()).collect(),
-        existing: if options.direct.is_some() { Existing::Keep } else { Existing::Update },
+        manual_jobs: entries
+            .iter()
+            .filter(|e| e.has_manual_selector)
+            .map(|e| e.uid.as_str())
+            .collect(),
+        existing: if options.direct.is_some() {
+            Existing::Keep
+        } else {
+            Existing::Update
+        },
         entries,
         discovery,
         archive,
@@ -112,27 +122,45 @@ pub async fn restore(
     let revisit = std::mem::take(&mut restore.state().revisit);
     restore.each(revisit, |at| restore.revisit(at)).await?;
     let terminating = std::mem::take(&mut restore.state().terminating);
-    restore.each(terminating, |(at, grace)| restore.delete_again(at, grace)).await?;
+    restore
+        .each(terminating, |(at, grace)| restore.delete_again(at, grace))
+        .await?;
     Ok(std::mem::take(&mut restore.state().report))
 }
 
-fn select<'a>(archive: &'a Archive, discovery: &Discovery, filter: &[String], progress: &dyn Progress) -> Vec<&'a Entry> {
-    let definitions: Vec<&Value> = archive.entries.iter().filter_map(|entry| entry.defines.as_deref()).collect();
+fn select<'a>(
+    archive: &'a Archive,
+    discovery: &Discovery,
+    filter: &[String],
+    progress: &dyn Progress,
+) -> Vec<&'a Entry> {
+    let definitions: Vec<&Value> = archive
+        .entries
+        .iter()
+        .filter_map(|entry| entry.defines.as_deref())
+        .collect();
     let mut kinds = HashSet::new();
     for name in filter {
         let (short, group) = name.split_once('.').unwrap_or((name, ""));
         let defined = definitions.iter().find(|names| {
             let spellings = [&names["plural"], &names["singular"], &names["kind"]];
             let mut spellings = spellings.into_iter().chain(items(&names["shortNames"]));
-            (group.is_empty() || names["group"] == group) && spellings.any(|s| text(s).eq_ignore_ascii_case(short))
+            (group.is_empty() || names["group"] == group)
+                && spellings.any(|s| text(s).eq_ignore_ascii_case(short))
         });
-        let served = discovery.by_name(name).map(|resource| (resource.group(), resource.kind.as_str()));
+        let served = discovery
+            .by_name(name)
+            .map(|resource| (resource.group(), resource.kind.as_str()));
         match served.or(defined.map(|names| (text(&names["group"]), text(&names["kind"])))) {
             Some(kind) => drop(kinds.insert(kind)),
-            None => progress.warn(&format!("--filter {name}: neither the cluster nor the snapshot has such a resource")),
+            None => progress.warn(&format!(
+                "--filter {name}: neither the cluster nor the snapshot has such a resource"
+            )),
         }
     }
-    let wanted = |entry: &&Entry| filter.is_empty() || kinds.contains(&(&*entry.identity.group, &*entry.identity.kind));
+    let wanted = |entry: &&Entry| {
+        filter.is_empty() || kinds.contains(&(&*entry.identity.group, &*entry.identity.kind))
+    };
     archive.entries.iter().filter(wanted).collect()
 }
 
@@ -144,31 +172,61 @@ impl<'a> Restore<'a> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn each<T, F: Future<Output = ()>>(&self, work: Vec<T>, run: impl FnMut(T) -> F) -> Result<(), Error> {
-        let work = work.into_iter().take_while(|_| self.state().fatal.is_none());
-        stream::iter(work).for_each_concurrent(CONCURRENCY, run).await;
+    async fn each<T, F: Future<Output = ()>>(
+        &self,
+        work: Vec<T>,
+        run: impl FnMut(T) -> F,
+    ) -> Result<(), Error> {
+        let work = work
+            .into_iter()
+            .take_while(|_| self.state().fatal.is_none());
+        stream::iter(work)
+            .for_each_concurrent(CONCURRENCY, run)
+            .await;
         self.state().fatal.take().map_or(Ok(()), Err)
     }
 
     pub(super) fn resource(&self, at: usize) -> Result<&Resource, Error> {
-        let Entry { api_version, identity, .. } = self.entries[at];
-        (self.discovery.by_kind(api_version, &identity.kind))
-            .ok_or_else(|| Error::new(format!("the cluster does not serve {} in {api_version}", identity.kind)))
+        let Entry {
+            api_version,
+            identity,
+            ..
+        } = self.entries[at];
+        (self.discovery.by_kind(api_version, &identity.kind)).ok_or_else(|| {
+            Error::new(format!(
+                "the cluster does not serve {} in {api_version}",
+                identity.kind
+            ))
+        })
     }
 
     /// Waits until the kinds of `wave` that the snapshot has defined are served.
     async fn await_definitions(&mut self, wave: &[usize]) -> Result<(), Error> {
-        let mut unserved: Vec<usize> = wave.iter().copied().filter(|&at| self.resource(at).is_err()).collect();
+        let mut unserved: Vec<usize> = wave
+            .iter()
+            .copied()
+            .filter(|&at| self.resource(at).is_err())
+            .collect();
         if unserved.is_empty() {
             return Ok(());
         }
-        let is_restored = |entry: &&&Entry| !matches!(self.state().fates.get(&entry.uid), Some(Fate::Failed));
-        let definitions = self.entries.iter().filter(|entry| entry.defines.is_some()).filter(is_restored);
+        let is_restored =
+            |entry: &&&Entry| !matches!(self.state().fates.get(&entry.uid), Some(Fate::Failed));
+        let definitions = self
+            .entries
+            .iter()
+            .filter(|entry| entry.defines.is_some())
+            .filter(is_restored);
         let defined: HashSet<_> = definitions
             .filter_map(|entry| entry.defines.as_deref())
             .map(|names| (text(&names["group"]), text(&names["kind"])))
             .collect();
-        unserved.retain(|&at| defined.contains(&(&*self.entries[at].identity.group, &*self.entries[at].identity.kind)));
+        unserved.retain(|&at| {
+            defined.contains(&(
+                &*self.entries[at].identity.group,
+                &*self.entries[at].identity.kind,
+            ))
+        });
         for _ in 0..DEFINITION_POLLS {
             if unserved.iter().all(|&at| self.resource(at).is_ok()) {
                 break;
@@ -182,7 +240,9 @@ impl<'a> Restore<'a> {
     fn provided(&self) -> BTreeSet<Prerequisite<'a>> {
         let prerequisite = |entry: &&'a Entry| match &entry.identity {
             identity if identity.is("", "Namespace") => Some((identity.name.as_str(), None)),
-            identity if identity.is("", "ServiceAccount") => Some((entry.namespace(), Some(identity.name.as_str()))),
+            identity if identity.is("", "ServiceAccount") => {
+                Some((entry.namespace(), Some(identity.name.as_str())))
+            }
             _ => None,
         };
         self.entries.iter().filter_map(prerequisite).collect()
@@ -191,7 +251,10 @@ impl<'a> Restore<'a> {
     /// Makes the namespaces and service accounts that `wave` needs and the snapshot lacks. A
     /// failure shows when the objects that need them fail.
     async fn provide_for(&self, wave: &[usize], provided: &mut BTreeSet<Prerequisite<'a>>) {
-        for &at in wave.iter().filter(|&&at| self.resource(at).is_ok_and(|resource| resource.namespaced)) {
+        for &at in wave
+            .iter()
+            .filter(|&&at| self.resource(at).is_ok_and(|resource| resource.namespaced))
+        {
             let entry = self.entries[at];
             let namespace = entry.namespace();
             for account in [None, entry.service_account.as_deref()] {
@@ -203,10 +266,17 @@ impl<'a> Restore<'a> {
                     Some(_) => Resource::namespaced("v1", "ServiceAccount", "serviceaccounts"),
                 };
                 let name = account.unwrap_or(namespace);
-                let request = Request::create(&resource, namespace, &json!({"metadata": {"name": name}}));
-                let created = self.client.send_retrying(request.field_manager(FIELD_MANAGER)).await;
+                let request =
+                    Request::create(&resource, namespace, &json!({"metadata": {"name": name}}));
+                let created = self
+                    .client
+                    .send_retrying(request.field_manager(FIELD_MANAGER))
+                    .await;
                 if created.is_ok() && account != Some("default") {
-                    self.progress.warn(&format!("created the {} {name}, which the snapshot lacks", resource.kind));
+                    self.progress.warn(&format!(
+                        "created the {} {name}, which the snapshot lacks",
+                        resource.kind
+                    ));
                 }
             }
         }
@@ -222,13 +292,26 @@ impl<'a> Restore<'a> {
         let mut owners = Vec::new();
         for owner in items(&object["metadata"]["ownerReferences"]) {
             let fate = self.state().fates.get(text(&owner["uid"])).cloned();
-            let label = || format!("its owner {} {}", text(&owner["kind"]), text(&owner["name"]));
+            let label = || {
+                format!(
+                    "its owner {} {}",
+                    text(&owner["kind"]),
+                    text(&owner["name"])
+                )
+            };
             match fate {
-                Some(Fate::Failed) => return Err(Error::new(format!("{} was not restored", label()))),
+                Some(Fate::Failed) => {
+                    return Err(Error::new(format!("{} was not restored", label())));
+                }
                 Some(_) => owners.push(owner.clone()),
-                None if self.find_outside(owner, entry.namespace()).await? => owners.push(owner.clone()),
+                None if self.find_outside(owner, entry.namespace()).await? => {
+                    owners.push(owner.clone())
+                }
                 // The garbage collector would delete an object whose owner is nowhere.
-                None => self.note_change(at, format!("{} is missing, so the reference is dropped", label())),
+                None => self.note_change(
+                    at,
+                    format!("{} is missing, so the reference is dropped", label()),
+                ),
             }
         }
         if let Some(references) = object["metadata"].get_mut("ownerReferences") {
@@ -245,7 +328,10 @@ impl<'a> Restore<'a> {
                 _ => {}
             }
         });
-        Ok(Linked { object, is_complete })
+        Ok(Linked {
+            object,
+            is_complete,
+        })
     }
 
     async fn find_outside(&self, owner: &Value, namespace: &str) -> Result<bool, Error> {
@@ -254,16 +340,32 @@ impl<'a> Restore<'a> {
             return Ok(known.is_some());
         }
         let mut found = None;
-        if let Some(resource) = self.discovery.by_kind(text(&owner["apiVersion"]), text(&owner["kind"])) {
-            found = self.live_uid(resource, namespace, text(&owner["name"])).await?;
+        if let Some(resource) = self
+            .discovery
+            .by_kind(text(&owner["apiVersion"]), text(&owner["kind"]))
+        {
+            found = self
+                .live_uid(resource, namespace, text(&owner["name"]))
+                .await?;
         }
         self.state().outside.insert(uid.to_owned(), found.clone());
         Ok(found.is_some())
     }
 
-    async fn live_uid(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<String>, Error> {
-        match self.client.send_retrying(Request::get(resource, namespace, name).metadata_only()).await {
-            Ok(reply) => Ok(Some(text(&serde_json::from_slice::<Value>(&reply)?["metadata"]["uid"]).to_owned())),
+    async fn live_uid(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<String>, Error> {
+        match self
+            .client
+            .send_retrying(Request::get(resource, namespace, name).metadata_only())
+            .await
+        {
+            Ok(reply) => Ok(Some(
+                text(&serde_json::from_slice::<Value>(&reply)?["metadata"]["uid"]).to_owned(),
+            )),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -282,7 +384,10 @@ impl<'a> Restore<'a> {
 
     async fn through_the_api(&self, at: usize) {
         let write = async {
-            let Linked { object, is_complete } = self.linked(at).await?;
+            let Linked {
+                object,
+                is_complete,
+            } = self.linked(at).await?;
             let grace = (!object["metadata"]["deletionTimestamp"].is_null())
                 .then(|| object["metadata"]["deletionGracePeriodSeconds"].clone());
             let written = self.writer(at)?.put(object, self.existing).await?;
@@ -321,14 +426,20 @@ impl<'a> Restore<'a> {
 
     fn fail(&self, at: usize, error: Error) {
         let mut state = self.state();
-        state.report.failed.add(&self.entries[at].identity.to_string(), &error);
+        state
+            .report
+            .failed
+            .add(&self.entries[at].identity.to_string(), &error);
         if matches!(error, Error::Api(kwok_client::Error::Transport(_))) {
             state.fatal = Some(error);
         }
     }
 
     fn note_change(&self, at: usize, change: impl std::fmt::Display) {
-        self.state().report.changed.add(&self.entries[at].identity.to_string(), change);
+        self.state()
+            .report
+            .changed
+            .add(&self.entries[at].identity.to_string(), change);
     }
 
     /// An object that counted as restored fails after all.
@@ -341,7 +452,12 @@ impl<'a> Restore<'a> {
     }
 
     async fn revisit(&self, at: usize) {
-        let write = async { self.writer(at)?.update(self.linked(at).await?.object).await.map(drop) };
+        let write = async {
+            self.writer(at)?
+                .update(self.linked(at).await?.object)
+                .await
+                .map(drop)
+        };
         self.retract(at, write.await);
     }
 

@@ -24,15 +24,25 @@ pub(super) struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub(super) fn new(direct: &'a Direct) -> Self {
-        Self { direct, directories: HashMap::new(), verdicts: HashMap::new() }
+        Self {
+            direct,
+            directories: HashMap::new(),
+            verdicts: HashMap::new(),
+        }
     }
 
     /// Writes what it can of `wave`, and returns the rest.
-    pub(super) async fn load(&mut self, restore: &Restore<'_>, wave: Vec<usize>) -> Result<Vec<usize>, Error> {
+    pub(super) async fn load(
+        &mut self,
+        restore: &Restore<'_>,
+        wave: Vec<usize>,
+    ) -> Result<Vec<usize>, Error> {
         let (direct, mut rest) = (self.direct, Vec::new());
         let (mut batches, mut writes) = (wave.chunks(BATCH), FuturesUnordered::new());
         loop {
-            while writes.len() < BATCHES_IN_FLIGHT && let Some(batch) = batches.next() {
+            while writes.len() < BATCHES_IN_FLIGHT
+                && let Some(batch) = batches.next()
+            {
                 let (mut positions, mut records) = (Vec::new(), Vec::new());
                 for &at in batch {
                     match self.record(restore, at).await? {
@@ -43,9 +53,12 @@ impl<'a> Loader<'a> {
                         None => rest.push(at),
                     }
                 }
-                writes.push(async move { (direct.write(restore.client, &records).await, positions) });
+                writes
+                    .push(async move { (direct.write(restore.client, &records).await, positions) });
             }
-            let Some((outcomes, positions)) = writes.next().await else { return Ok(rest) };
+            let Some((outcomes, positions)) = writes.next().await else {
+                return Ok(rest);
+            };
             for (outcome, at) in outcomes?.into_iter().zip(positions) {
                 match outcome {
                     Written::Created => restore.restored(at, restore.entries[at].uid.clone()),
@@ -57,7 +70,9 @@ impl<'a> Loader<'a> {
 
     async fn record(&mut self, restore: &Restore<'_>, at: usize) -> Result<Option<Record>, Error> {
         let entry = restore.entries[at];
-        let Ok(resource) = restore.resource(at) else { return Ok(None) };
+        let Ok(resource) = restore.resource(at) else {
+            return Ok(None);
+        };
         if !self.directories.contains_key(resource) {
             let directory = self.direct.directory(restore.client, resource).await?;
             self.directories.insert(resource.clone(), directory);
@@ -65,13 +80,23 @@ impl<'a> Loader<'a> {
         let is_plain = |name: &str| {
             name.len() <= 253
                 && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-.".contains(&b))
+                && name
+                    .bytes()
+                    .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-.".contains(&b))
         };
-        let Some(directory) = self.directories[resource].as_ref() else { return Ok(None) };
+        let Some(directory) = self.directories[resource].as_ref() else {
+            return Ok(None);
+        };
         if entry.uid.is_empty() || !is_plain(&entry.identity.name) {
             return Ok(None);
         }
-        let Ok(Linked { object, is_complete: true }) = restore.linked(at).await else { return Ok(None) };
+        let Ok(Linked {
+            object,
+            is_complete: true,
+        }) = restore.linked(at).await
+        else {
+            return Ok(None);
+        };
 
         let mut hasher = DefaultHasher::new();
         (resource, text(&object["metadata"]["namespace"])).hash(&mut hasher);
@@ -88,14 +113,22 @@ impl<'a> Loader<'a> {
 }
 
 /// A dry run decodes the whole body, also the parts that a create ignores.
-async fn accepts(restore: &Restore<'_>, resource: &Resource, namespace: &str, stored: &Value) -> bool {
+async fn accepts(
+    restore: &Restore<'_>,
+    resource: &Resource,
+    namespace: &str,
+    stored: &Value,
+) -> bool {
     let mut body = prepare::creatable(stored);
     body["metadata"] = stored["metadata"].clone();
     if let Some(status) = stored.get("status") {
         body["status"] = status.clone();
     }
     let request = Request::create(resource, namespace, &body).query("dryRun", "All");
-    let reply = restore.client.send_retrying(request.query("fieldValidation", "Ignore")).await;
+    let reply = restore
+        .client
+        .send_retrying(request.query("fieldValidation", "Ignore"))
+        .await;
     reply.map_or_else(|error| error.is_already_exists(), |_| true)
 }
 
@@ -104,15 +137,29 @@ fn shape(value: &Value, parent: &str, hasher: &mut DefaultHasher) {
     std::mem::discriminant(value).hash(hasher);
     match value {
         Value::Null | Value::Bool(_) => {}
-        Value::Number(number) => (number.is_i64(), number.as_i64().is_some_and(|n| i32::try_from(n).is_ok())).hash(hasher),
+        Value::Number(number) => (
+            number.is_i64(),
+            number.as_i64().is_some_and(|n| i32::try_from(n).is_ok()),
+        )
+            .hash(hasher),
         Value::String(bytes) if parent == "binaryData" => {
-            base64::engine::general_purpose::STANDARD.decode(bytes).is_ok().hash(hasher);
+            base64::engine::general_purpose::STANDARD
+                .decode(bytes)
+                .is_ok()
+                .hash(hasher);
         }
         Value::String(text) => {
-            let is_time = text.len() == 20 && text.ends_with('Z') && text.as_bytes()[10] == b'T' && text.parse::<jiff::Timestamp>().is_ok();
+            let is_time = text.len() == 20
+                && text.ends_with('Z')
+                && text.as_bytes()[10] == b'T'
+                && text.parse::<jiff::Timestamp>().is_ok();
             // A time in any other form stands only for itself.
-            let odd_time = (!is_time && text.as_bytes().get(4) == Some(&b'-') && text.as_bytes().get(10) == Some(&b'T')).then_some(text);
-            let is_quantity = text.starts_with(|c: char| !c.is_alphabetic()) && text.parse::<Quantity>().is_ok();
+            let odd_time = (!is_time
+                && text.as_bytes().get(4) == Some(&b'-')
+                && text.as_bytes().get(10) == Some(&b'T'))
+            .then_some(text);
+            let is_quantity =
+                text.starts_with(|c: char| !c.is_alphabetic()) && text.parse::<Quantity>().is_ok();
             (is_time, odd_time, is_quantity).hash(hasher);
         }
         Value::Array(items) => {
@@ -124,7 +171,11 @@ fn shape(value: &Value, parent: &str, hasher: &mut DefaultHasher) {
             // The server keeps `fieldsV1` as raw text.
             for (key, field) in fields.iter().filter(|(key, _)| *key != "fieldsV1") {
                 key.hash(hasher);
-                shape(field, if parent == "binaryData" { parent } else { key }, hasher);
+                shape(
+                    field,
+                    if parent == "binaryData" { parent } else { key },
+                    hasher,
+                );
             }
         }
     }

@@ -41,7 +41,12 @@ pub struct SaveOptions {
 
 /// Writes a new file that only the user can read, and returns how many objects it holds. The file
 /// appears whole or not at all. A name that ends in `.gz` or `.tgz` is compressed.
-pub async fn save(client: &Client, path: &Path, options: &SaveOptions, progress: &dyn Progress) -> Result<u64, Error> {
+pub async fn save(
+    client: &Client,
+    path: &Path,
+    options: &SaveOptions,
+    progress: &dyn Progress,
+) -> Result<u64, Error> {
     let cannot_write = |error: io::Error| match error.kind() {
         io::ErrorKind::AlreadyExists => Error::with_hint(
             format!("{} already exists", path.display()),
@@ -53,13 +58,19 @@ pub async fn save(client: &Client, path: &Path, options: &SaveOptions, progress:
         return Err(cannot_write(io::ErrorKind::AlreadyExists.into()));
     }
     let resources = select(&client.discover().await?, options, progress);
-    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    let directory = path
+        .parent()
+        .filter(|parent| *parent != Path::new(""))
+        .unwrap_or(Path::new("."));
     std::fs::create_dir_all(directory).map_err(cannot_write)?;
-    let partial = NamedTempFile::with_prefix_in(".kwok-snapshot-", directory).map_err(cannot_write)?;
+    let partial =
+        NamedTempFile::with_prefix_in(".kwok-snapshot-", directory).map_err(cannot_write)?;
 
     let (sender, pages) = mpsc::channel(options.pages_ahead.max(1));
     let file = partial.as_file().try_clone().map_err(cannot_write)?;
-    let compress = path.extension().is_some_and(|extension| extension == "gz" || extension == "tgz");
+    let compress = path
+        .extension()
+        .is_some_and(|extension| extension == "gz" || extension == "tgz");
     let writer_options = options.clone();
     let writer = tokio::task::spawn_blocking(move || -> io::Result<u64> {
         let count = if compress {
@@ -73,28 +84,44 @@ pub async fn save(client: &Client, path: &Path, options: &SaveOptions, progress:
     });
     progress.begin("Saving objects", None);
     let fetched = fetch(client, &resources, options, sender, progress).await;
-    let count = writer.await.map_err(io::Error::other).flatten().map_err(cannot_write)?;
+    let count = writer
+        .await
+        .map_err(io::Error::other)
+        .flatten()
+        .map_err(cannot_write)?;
     fetched?;
     if count == 0 {
-        return Err(Error::with_hint("there is no object to save", "check --filter"));
+        return Err(Error::with_hint(
+            "there is no object to save",
+            "check --filter",
+        ));
     }
-    partial.persist_noclobber(path).map_err(|error| cannot_write(error.error))?;
+    partial
+        .persist_noclobber(path)
+        .map_err(|error| cannot_write(error.error))?;
     Ok(count)
 }
 
 fn select(discovery: &Discovery, options: &SaveOptions, progress: &dyn Progress) -> Vec<Resource> {
     let mut resources: Vec<Resource> = Vec::new();
     for name in &options.filter {
-        match discovery.by_name(name).filter(|resource| discovery.allows(resource, "list")) {
+        match discovery
+            .by_name(name)
+            .filter(|resource| discovery.allows(resource, "list"))
+        {
             Some(resource) if resources.contains(resource) => {}
             Some(resource) => resources.push(resource.clone()),
-            None => progress.warn(&format!("--filter {name}: the cluster has no such resource")),
+            None => progress.warn(&format!(
+                "--filter {name}: the cluster has no such resource"
+            )),
         }
     }
     if options.filter.is_empty() {
         let wanted = |resource: &&Resource| {
             let (group, kind) = (resource.group(), resource.kind.as_str());
-            ["list", "create"].iter().all(|verb| discovery.allows(resource, verb))
+            ["list", "create"]
+                .iter()
+                .all(|verb| discovery.allows(resource, verb))
                 && !scope::is_transient(group, kind)
                 && (options.purpose == Purpose::Save || !scope::calls_a_server(group, kind))
         };
@@ -123,13 +150,21 @@ async fn fetch(
         let failed = |error: kwok_client::Error| {
             let message = format!("cannot list {}: {error}", resource.plural);
             match error.code() {
-                Some(410) => Error::with_hint(message, "the save took longer than the server keeps history; narrow it with --filter"),
-                Some(403) => Error::with_hint(message, "name the resources that you may read with --filter"),
+                Some(410) => Error::with_hint(
+                    message,
+                    "the save took longer than the server keeps history; narrow it with --filter",
+                ),
+                Some(403) => Error::with_hint(
+                    message,
+                    "name the resources that you may read with --filter",
+                ),
                 _ => Error::new(message),
             }
         };
         let list = Request::list(resource, "").query("limit", options.page_size);
-        let (mut pages, mut next) = first_page(client, list, moment.as_deref(), resource, progress).await.map_err(failed)?;
+        let (mut pages, mut next) = first_page(client, list, moment.as_deref(), resource, progress)
+            .await
+            .map_err(failed)?;
         while let Some(page) = next {
             moment.get_or_insert_with(|| page.resource_version().to_owned());
             progress.advance(page.raw_items().len() as u64);
@@ -151,12 +186,18 @@ async fn first_page(
     progress: &dyn Progress,
 ) -> Result<(Pages, Option<Page>), kwok_client::Error> {
     if let Some(moment) = moment {
-        let exact = list.clone().query("resourceVersion", moment).query("resourceVersionMatch", "Exact");
+        let exact = list
+            .clone()
+            .query("resourceVersion", moment)
+            .query("resourceVersionMatch", "Exact");
         let mut pages = client.pages(exact);
         match pages.next().await {
             // An aggregated API, or a kind in an etcd of its own, counts its versions apart.
             Err(error) if matches!(error.code(), Some(400 | 410 | 422 | 500 | 504)) => {
-                progress.warn(&format!("{} are saved from a later moment than the rest: {error}", resource.plural));
+                progress.warn(&format!(
+                    "{} are saved from a later moment than the rest: {error}",
+                    resource.plural
+                ));
             }
             first => return Ok((pages, first?)),
         }
@@ -166,7 +207,11 @@ async fn first_page(
     Ok((pages, first))
 }
 
-fn write_pages(mut pages: mpsc::Receiver<Page>, options: &SaveOptions, out: &mut dyn Write) -> io::Result<u64> {
+fn write_pages(
+    mut pages: mpsc::Receiver<Page>,
+    options: &SaveOptions,
+    out: &mut dyn Write,
+) -> io::Result<u64> {
     writeln!(out, "{HEADER}{FORMAT}")?;
     let (mut count, mut buffer) = (0, String::new());
     while let Some(page) = pages.blocking_recv() {
@@ -176,7 +221,9 @@ fn write_pages(mut pages: mpsc::Receiver<Page>, options: &SaveOptions, out: &mut
                 continue;
             }
             remove(&mut object, "/metadata", "resourceVersion");
-            if options.purpose == Purpose::Export(Secrets::Redact) && type_of(&object) == ("", "Secret") {
+            if options.purpose == Purpose::Export(Secrets::Redact)
+                && type_of(&object) == ("", "Secret")
+            {
                 redact(&mut object);
             }
             buffer.push_str("---\n");
@@ -201,7 +248,10 @@ fn redact(secret: &mut Value) {
             _ => "",
         };
         let encoded = std::mem::replace(value, STANDARD.encode(placeholder).into());
-        let plain = STANDARD.decode(text(&encoded)).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        let plain = STANDARD
+            .decode(text(&encoded))
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
         values.extend(plain);
         values.push(text(&encoded).to_owned());
     }
@@ -210,7 +260,11 @@ fn redact(secret: &mut Value) {
         annotations.retain(|key, note| {
             let note = text(note);
             let is_copy = note.contains("\"data\"") || note.contains("\"stringData\"");
-            let leaks = || values.iter().any(|value| value.len() >= 4 && note.contains(value.as_str()));
+            let leaks = || {
+                values
+                    .iter()
+                    .any(|value| value.len() >= 4 && note.contains(value.as_str()))
+            };
             key == "kubernetes.io/service-account.name" || !(is_copy || leaks())
         });
     }

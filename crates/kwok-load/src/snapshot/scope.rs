@@ -12,7 +12,10 @@ pub(super) fn is_transient(group: &str, kind: &str) -> bool {
         ("" | "events.k8s.io", "Event")
             | ("coordination.k8s.io", _)
             | ("networking.k8s.io", "IPAddress")
-            | ("certificates.k8s.io", "CertificateSigningRequest" | "PodCertificateRequest")
+            | (
+                "certificates.k8s.io",
+                "CertificateSigningRequest" | "PodCertificateRequest"
+            )
             | ("internal.apiserver.k8s.io", _)
     )
 }
@@ -25,8 +28,10 @@ pub(super) fn calls_a_server(group: &str, kind: &str) -> bool {
 
 /// Kinds that change or refuse other objects, and so must come after them.
 pub(super) fn is_policy(group: &str, kind: &str) -> bool {
-    matches!(group, "admissionregistration.k8s.io" | "apiregistration.k8s.io")
-        || matches!((group, kind), ("", "LimitRange" | "ResourceQuota"))
+    matches!(
+        group,
+        "admissionregistration.k8s.io" | "apiregistration.k8s.io"
+    ) || matches!((group, kind), ("", "LimitRange" | "ResourceQuota"))
 }
 
 /// Whether every cluster makes its own copy of this object.
@@ -41,7 +46,10 @@ pub(super) fn belongs_to_the_cluster(object: &Value) -> bool {
             (_, "kube-root-ca.crt")
                 | ("kube-public", "cluster-info")
                 | ("kube-system", "extension-apiserver-authentication")
-                | ("kube-system", "kube-apiserver-legacy-service-account-token-tracking")
+                | (
+                    "kube-system",
+                    "kube-apiserver-legacy-service-account-token-tracking"
+                )
         ),
         ("", "Service" | "Endpoints") | ("discovery.k8s.io", "EndpointSlice") => {
             (namespace, name) == ("default", "kubernetes")
@@ -54,7 +62,8 @@ pub(super) fn belongs_to_the_cluster(object: &Value) -> bool {
                 || matches!(name, "exempt" | "catch-all")
         }
         ("apiregistration.k8s.io", _) => {
-            !label("kube-aggregator.kubernetes.io/automanaged").is_empty() || name == "v1beta1.metrics.k8s.io"
+            !label("kube-aggregator.kubernetes.io/automanaged").is_empty()
+                || name == "v1beta1.metrics.k8s.io"
         }
         _ => is_transient(group, kind),
     }

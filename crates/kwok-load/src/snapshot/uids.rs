@@ -37,8 +37,12 @@ pub(super) fn visit(value: &mut Value, visitor: &mut dyn FnMut(&mut String, Plac
                             }
                         }
                     }
-                    (key, Value::String(uid)) if key.ends_with("controller-uid") => visitor(uid, Place::JobLabel),
-                    (key, Value::String(uid)) if ["uid", "Uid", "UID"].iter().any(|end| key.ends_with(end)) => {
+                    (key, Value::String(uid)) if key.ends_with("controller-uid") => {
+                        visitor(uid, Place::JobLabel)
+                    }
+                    (key, Value::String(uid))
+                        if ["uid", "Uid", "UID"].iter().any(|end| key.ends_with(end)) =>
+                    {
                         visitor(uid, Place::Reference);
                     }
                     (_, field) => visit(field, visitor),

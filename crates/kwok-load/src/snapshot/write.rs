@@ -33,16 +33,26 @@ pub(super) struct Written {
 }
 
 impl Writer<'_> {
-    pub(super) async fn put(&self, mut stored: Value, existing: Existing) -> Result<Written, Error> {
+    pub(super) async fn put(
+        &self,
+        mut stored: Value,
+        existing: Existing,
+    ) -> Result<Written, Error> {
         let mut body = prepare::creatable(&stored);
         let mut created = self.create(&body).await;
         let mut change = None;
-        if type_of(&stored) == ("", "Service") && created.as_ref().is_err_and(|error| error.code() == Some(422)) {
+        if type_of(&stored) == ("", "Service")
+            && created
+                .as_ref()
+                .is_err_and(|error| error.code() == Some(422))
+        {
             // The server tries to allocate before it looks for the name, so ask about that first.
             match self.send(self.get()).await {
                 Ok(live) => return self.meet(stored, &live, existing).await,
                 Err(_) if prepare::release_allocations(&mut body) => {
-                    change = Some("its address or node port is taken or out of range here, so it has a new one");
+                    change = Some(
+                        "its address or node port is taken or out of range here, so it has a new one",
+                    );
                     created = self.create(&body).await;
                 }
                 Err(_) => {}
@@ -62,17 +72,31 @@ impl Writer<'_> {
             Err(error) if error.is_conflict() => self.update(stored).await?,
             finished => finished?,
         }
-        Ok(Written { uid, kept: false, change })
+        Ok(Written {
+            uid,
+            kept: false,
+            change,
+        })
     }
 
-    async fn meet(&self, stored: Value, live: &Value, existing: Existing) -> Result<Written, Error> {
+    async fn meet(
+        &self,
+        stored: Value,
+        live: &Value,
+        existing: Existing,
+    ) -> Result<Written, Error> {
         let is_redacted = stored["metadata"]["annotations"][REDACTED] == "true";
-        let is_our_definition = self.resource == &Resource::crds() && self.name.ends_with(".kwok.x-k8s.io");
+        let is_our_definition =
+            self.resource == &Resource::crds() && self.name.ends_with(".kwok.x-k8s.io");
         let kept = existing == Existing::Keep || is_redacted || is_our_definition;
         if !kept {
             self.update(stored).await?;
         }
-        Ok(Written { uid: text(&live["metadata"]["uid"]).to_owned(), kept, change: None })
+        Ok(Written {
+            uid: text(&live["metadata"]["uid"]).to_owned(),
+            kept,
+            change: None,
+        })
     }
 
     /// Makes an existing object what `stored` is.
@@ -83,10 +107,15 @@ impl Writer<'_> {
             adopt_uid(&mut stored, &live);
             let mut body = prepare::writable(&stored);
             body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            if type_of(&stored) == ("", "Service") && live["spec"]["clusterIP"] != stored["spec"]["clusterIP"] {
+            if type_of(&stored) == ("", "Service")
+                && live["spec"]["clusterIP"] != stored["spec"]["clusterIP"]
+            {
                 prepare::release_allocations(&mut body);
             }
-            let write = async { self.finish(&stored, self.replace("", &body, FIELD_MANAGER).await?).await };
+            let write = async {
+                self.finish(&stored, self.replace("", &body, FIELD_MANAGER).await?)
+                    .await
+            };
             match write.await {
                 Err(error) if error.is_conflict() && attempt < CONFLICT_RETRIES => attempt += 1,
                 result => return Ok(result?),
@@ -96,7 +125,11 @@ impl Writer<'_> {
 
     pub(super) async fn delete(&self, grace: Value) -> Result<(), Error> {
         let request = Request::delete(self.resource, self.namespace, self.name);
-        match self.client.send_retrying(request.json(&json!({"gracePeriodSeconds": grace}))).await {
+        match self
+            .client
+            .send_retrying(request.json(&json!({"gracePeriodSeconds": grace})))
+            .await
+        {
             Err(error) if !error.is_not_found() => Err(error.into()),
             _ => Ok(()),
         }
@@ -106,9 +139,14 @@ impl Writer<'_> {
     async fn finish(&self, stored: &Value, mut live: Value) -> Result<(), kwok_client::Error> {
         let kind = type_of(stored);
         let debuggers = &stored["spec"]["ephemeralContainers"];
-        if kind == ("", "Pod") && !items(debuggers).is_empty() && live["spec"]["ephemeralContainers"] != *debuggers {
+        if kind == ("", "Pod")
+            && !items(debuggers).is_empty()
+            && live["spec"]["ephemeralContainers"] != *debuggers
+        {
             live["spec"]["ephemeralContainers"] = debuggers.clone();
-            live = self.replace("ephemeralcontainers", &live, FIELD_MANAGER).await?;
+            live = self
+                .replace("ephemeralcontainers", &live, FIELD_MANAGER)
+                .await?;
         }
         let labels = &stored["metadata"]["labels"];
         let lacks_label = |(key, _): (&String, &Value)| live["metadata"]["labels"][key].is_null();
@@ -117,13 +155,18 @@ impl Writer<'_> {
             live = self.replace("", &live, FIELD_MANAGER).await?;
         }
         let status = prepare::status(stored, &live["metadata"]["generation"]);
-        let is_the_servers = matches!(kind, ("", "Namespace") | ("apiextensions.k8s.io" | "apiregistration.k8s.io", _));
+        let is_the_servers = matches!(
+            kind,
+            ("", "Namespace") | ("apiextensions.k8s.io" | "apiregistration.k8s.io", _)
+        );
         let says_something = status.as_object().is_some_and(|fields| !fields.is_empty());
         if self.has_status && !is_the_servers && says_something && status != live["status"] {
             live["status"] = status;
             // Left out, they stay as they are, and the request is half the size.
             crate::remove(&mut live, "/metadata", "managedFields");
-            live = self.replace("status", &live, prepare::status_manager(stored)).await?;
+            live = self
+                .replace("status", &live, prepare::status_manager(stored))
+                .await?;
         }
         if prepare::was_applied(stored) {
             live["metadata"]["managedFields"] = stored["metadata"]["managedFields"].clone();
@@ -137,27 +180,46 @@ impl Writer<'_> {
     }
 
     async fn create(&self, body: &Value) -> Result<Value, kwok_client::Error> {
-        self.write(Request::create(self.resource, self.namespace, body), FIELD_MANAGER).await
+        self.write(
+            Request::create(self.resource, self.namespace, body),
+            FIELD_MANAGER,
+        )
+        .await
     }
 
-    async fn replace(&self, subresource: &str, body: &Value, manager: &str) -> Result<Value, kwok_client::Error> {
+    async fn replace(
+        &self,
+        subresource: &str,
+        body: &Value,
+        manager: &str,
+    ) -> Result<Value, kwok_client::Error> {
         let request = Request::update(self.resource, self.namespace, self.name, body);
         self.write(request.subresource(subresource), manager).await
     }
 
     /// The snapshot may be from a newer Kubernetes, with fields that this one does not know.
     async fn write(&self, request: Request, manager: &str) -> Result<Value, kwok_client::Error> {
-        self.send(request.field_manager(manager).query("fieldValidation", "Ignore")).await
+        self.send(
+            request
+                .field_manager(manager)
+                .query("fieldValidation", "Ignore"),
+        )
+        .await
     }
 
     async fn send(&self, request: Request) -> Result<Value, kwok_client::Error> {
-        Ok(serde_json::from_slice(&self.client.send_retrying(request).await?)?)
+        Ok(serde_json::from_slice(
+            &self.client.send_retrying(request).await?,
+        )?)
     }
 }
 
 /// Rewrites the places where `stored` names itself, and returns its UID here.
 fn adopt_uid(stored: &mut Value, live: &Value) -> String {
-    let (old, new) = (text(&stored["metadata"]["uid"]).to_owned(), text(&live["metadata"]["uid"]));
+    let (old, new) = (
+        text(&stored["metadata"]["uid"]).to_owned(),
+        text(&live["metadata"]["uid"]),
+    );
     let keeps_labels = stored["spec"]["manualSelector"] == true;
     uids::visit(stored, &mut |uid, place| {
         if *uid == old && !old.is_empty() && !(keeps_labels && place == Place::JobLabel) {

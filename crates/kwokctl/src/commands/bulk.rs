@@ -12,8 +12,13 @@ use crate::printer::Printer;
 /// A client for a cluster that answers. Requests are retried, so a stopped one would be slow to tell.
 pub(super) async fn connect(cluster: &Cluster) -> anyhow::Result<Client> {
     let client = cluster.client().await?;
-    if let Err(error @ kwok_client::Error::Transport(_)) = client.send_raw(Request::raw(Method::GET, "/version")).await {
-        anyhow::bail!("{error}\nhint: if the cluster is stopped, run: {}", cluster.layout().command("start cluster"));
+    if let Err(error @ kwok_client::Error::Transport(_)) =
+        client.send_raw(Request::raw(Method::GET, "/version")).await
+    {
+        anyhow::bail!(
+            "{error}\nhint: if the cluster is stopped, run: {}",
+            cluster.layout().command("start cluster")
+        );
     }
     Ok(client)
 }
@@ -23,10 +28,19 @@ pub(super) fn direct(cluster: &Cluster) -> anyhow::Result<Direct> {
     let access = EtcdAccess {
         url: etcd.url,
         prefix: etcd.prefix,
-        credentials: etcd.tls.map(|tls| EtcdCredentials { ca: tls.ca, certificate: tls.certificate, key: tls.key }),
+        credentials: etcd.tls.map(|tls| EtcdCredentials {
+            ca: tls.ca,
+            certificate: tls.certificate,
+            key: tls.key,
+        }),
     };
-    let simulator = cluster.simulator().filter(|simulator| simulator.lease_seconds > 0);
-    let leases = simulator.map(|simulator| LeaseTerms { holder: simulator.lease_identity, seconds: simulator.lease_seconds });
+    let simulator = cluster
+        .simulator()
+        .filter(|simulator| simulator.lease_seconds > 0);
+    let leases = simulator.map(|simulator| LeaseTerms {
+        holder: simulator.lease_identity,
+        seconds: simulator.lease_seconds,
+    });
     Ok(Direct::new(&access, leases)?)
 }
 
@@ -37,7 +51,10 @@ pub(super) struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub(super) fn new(printer: &'a Printer) -> Self {
-        Self { printer, bar: Mutex::new(ProgressBar::hidden()) }
+        Self {
+            printer,
+            bar: Mutex::new(ProgressBar::hidden()),
+        }
     }
 
     fn bar(&self) -> MutexGuard<'_, ProgressBar> {

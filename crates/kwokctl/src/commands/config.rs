@@ -40,7 +40,9 @@ pub(crate) fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         Args::Convert { files, write } => {
             let converted = convert(&files, context);
             if write {
-                return converted.iter().try_for_each(|(path, text)| replace(path, text, context));
+                return converted
+                    .iter()
+                    .try_for_each(|(path, text)| replace(path, text, context));
             }
             let texts: Vec<&str> = converted.iter().map(|(_, text)| text.as_str()).collect();
             context.printer.data(texts.join("---\n"));
@@ -56,7 +58,9 @@ fn view(context: &Context) -> anyhow::Result<()> {
     let mut values = vec![serde_json::to_value(own)?];
     if let Some(merged) = config.merged(SIMULATOR_KIND) {
         let (simulator, warnings) = merged.decode_warning::<KwokConfiguration>()?;
-        warnings.iter().for_each(|warning| context.printer.warn(warning));
+        warnings
+            .iter()
+            .for_each(|warning| context.printer.warn(warning));
         let mut value = serde_json::to_value(simulator)?;
         value["kind"] = SIMULATOR_KIND.into();
         values.push(value);
@@ -70,14 +74,19 @@ fn view(context: &Context) -> anyhow::Result<()> {
 fn tidy(context: &Context) -> anyhow::Result<()> {
     let (config, path) = (context.config()?, context.work_dir.config_file());
     context.kwokctl_config()?;
-    let mut values: Vec<Value> = MERGED_KINDS.iter().filter_map(|kind| Some(config.merged(kind)?.value)).collect();
+    let mut values: Vec<Value> = MERGED_KINDS
+        .iter()
+        .filter_map(|kind| Some(config.merged(kind)?.value))
+        .collect();
     for value in unmerged(&config.documents) {
         if !values.contains(&value) {
             values.push(value);
         }
     }
     if path.exists() {
-        let foreign = config::read(&path)?.into_iter().filter(|document| api_version_of(document.kind()).is_none());
+        let foreign = config::read(&path)?
+            .into_iter()
+            .filter(|document| api_version_of(document.kind()).is_none());
         values.extend(foreign.map(|document| document.value));
     }
     replace(&path, &text_by_kind(values), context)
@@ -89,7 +98,9 @@ fn reset(context: &Context) -> anyhow::Result<()> {
         context.printer.data(format!("rm {}\n", path.display()));
     } else if path.symlink_metadata().is_ok() {
         fs_err::remove_file(&path)?;
-        context.printer.info(format_args!("Deleted {}", path.display()));
+        context
+            .printer
+            .info(format_args!("Deleted {}", path.display()));
     }
     Ok(())
 }
@@ -98,7 +109,10 @@ fn reset(context: &Context) -> anyhow::Result<()> {
 fn convert<'a>(files: &'a [PathBuf], context: &Context) -> Vec<(&'a Path, String)> {
     let convert_one = |path: &'a PathBuf| match config::read(path) {
         Ok(documents) => {
-            let values: Vec<Value> = documents.into_iter().map(|document| current(document.value)).collect();
+            let values: Vec<Value> = documents
+                .into_iter()
+                .map(|document| current(document.value))
+                .collect();
             (!values.is_empty()).then(|| (path.as_path(), yaml::to_stream(&values)))
         }
         Err(error) => {
@@ -110,7 +124,9 @@ fn convert<'a>(files: &'a [PathBuf], context: &Context) -> Vec<(&'a Path, String
 }
 
 fn unmerged(documents: &[Document]) -> impl Iterator<Item = Value> {
-    let documents = documents.iter().filter(|document| !MERGED_KINDS.contains(&document.kind()));
+    let documents = documents
+        .iter()
+        .filter(|document| !MERGED_KINDS.contains(&document.kind()));
     documents.map(|document| current(document.value.clone()))
 }
 
@@ -131,7 +147,9 @@ fn text_by_kind(values: Vec<Value>) -> String {
 /// Replaces a file in one step, through any symbolic link, and keeps its mode.
 fn replace(path: &Path, text: &str, context: &Context) -> anyhow::Result<()> {
     if context.dry_run {
-        context.printer.data(format!("cat <<EOF >{}\n{text}EOF\n", path.display()));
+        context
+            .printer
+            .data(format!("cat <<EOF >{}\n{text}EOF\n", path.display()));
         return Ok(());
     }
     let path = config::expand_home(path);
@@ -142,7 +160,9 @@ fn replace(path: &Path, text: &str, context: &Context) -> anyhow::Result<()> {
         path.display()
     );
     let write = || -> std::io::Result<()> {
-        let target = path.canonicalize().or_else(|_| std::path::absolute(&path))?;
+        let target = path
+            .canonicalize()
+            .or_else(|_| std::path::absolute(&path))?;
         let directory = target.parent().unwrap_or(&target);
         std::fs::create_dir_all(directory)?;
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
@@ -154,6 +174,8 @@ fn replace(path: &Path, text: &str, context: &Context) -> anyhow::Result<()> {
         Ok(file.persist(&target).map(drop)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))?;
-    context.printer.info(format_args!("Wrote {}", path.display()));
+    context
+        .printer
+        .info(format_args!("Wrote {}", path.display()));
     Ok(())
 }

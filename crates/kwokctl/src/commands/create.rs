@@ -162,10 +162,12 @@ fn simulator_documents(config: &Config) -> Vec<Value> {
 }
 
 async fn add_nodes(
-    _cluster: &Cluster,
+    cluster: &Cluster,
     creation: &Creation,
-    _context: &Context,
+    context: &Context,
 ) -> anyhow::Result<()> {
-    anyhow::ensure!(creation.nodes.is_none(), "--nodes is not built yet");
-    Ok(())
+    match creation.nodes {
+        Some(count @ 1..) => super::scale::add_nodes(cluster, count, creation.wait, context).await,
+        _ => Ok(()),
+    }
 }

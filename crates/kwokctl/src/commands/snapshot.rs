@@ -7,7 +7,9 @@ use anyhow::ensure;
 use kwok_api::config::expand_home;
 use kwok_api::duration;
 use kwok_client::Client;
-use kwok_load::snapshot::{self, Archive, Purpose, RestoreOptions, RestoreReport, SaveOptions, Secrets};
+use kwok_load::snapshot::{
+    self, Archive, Purpose, RestoreOptions, RestoreReport, SaveOptions, Secrets,
+};
 
 use super::bulk::{self, Meter};
 use crate::context::Context;
@@ -64,7 +66,12 @@ pub(crate) struct ExportArgs {
     #[arg(long, value_name = "FILE")]
     path: PathBuf,
     /// The cluster to read [default: the one that this runs in]
-    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = "",
+        hide_default_value = true
+    )]
     kubeconfig: String,
     /// Only these resources, such as node,pod,deployment.apps
     #[arg(long, value_name = "RESOURCE", value_delimiter = ',')]
@@ -76,7 +83,12 @@ pub(crate) struct ExportArgs {
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
     /// The groups to impersonate
-    #[arg(long = "as-group", value_name = "GROUP", value_delimiter = ',', requires = "user")]
+    #[arg(
+        long = "as-group",
+        value_name = "GROUP",
+        value_delimiter = ',',
+        requires = "user"
+    )]
     groups: Vec<String>,
     /// Objects to a request
     #[arg(long, value_name = "COUNT", default_value_t = PAGE_SIZE)]
@@ -100,53 +112,91 @@ impl File {
     fn checked(mut self, context: &Context) -> Self {
         self.filter.retain(|name| !name.is_empty());
         if self.format == Format::Etcd && !self.filter.is_empty() {
-            context.printer.warn("--filter has no effect without --format k8s");
+            context
+                .printer
+                .warn("--filter has no effect without --format k8s");
         }
-        Self { path: expand_home(self.path), ..self }
+        Self {
+            path: expand_home(self.path),
+            ..self
+        }
     }
 }
 
-async fn save(File { path, format, filter }: File, context: &Context) -> anyhow::Result<()> {
-    ensure!(path != Path::new("-"), "a snapshot is saved to a file, so that it is whole or absent\nhint: name one with --path");
+async fn save(
+    File {
+        path,
+        format,
+        filter,
+    }: File,
+    context: &Context,
+) -> anyhow::Result<()> {
+    ensure!(
+        path != Path::new("-"),
+        "a snapshot is saved to a file, so that it is whole or absent\nhint: name one with --path"
+    );
     let (cluster, printer) = (context.cluster().await?, &context.printer);
     match (format, context.dry_run) {
         (Format::Etcd, true) => printer.data(cluster.describe_etcd_save(&path)?),
         (Format::K8s, true) => printer.data(format!("# Save objects to {}\n", path.display())),
         (Format::Etcd, false) => {
             cluster.save_etcd_snapshot(&path).await?;
-            printer.info(format_args!("Saved the cluster \"{}\" to {}", context.name, path.display()));
+            printer.info(format_args!(
+                "Saved the cluster \"{}\" to {}",
+                context.name,
+                path.display()
+            ));
         }
         (Format::K8s, false) => {
-            let options = SaveOptions { purpose: Purpose::Save, filter, page_size: PAGE_SIZE, pages_ahead: 2 };
+            let options = SaveOptions {
+                purpose: Purpose::Save,
+                filter,
+                page_size: PAGE_SIZE,
+                pages_ahead: 2,
+            };
             save_objects(&bulk::connect(&cluster).await?, &path, &options, context).await?;
         }
     }
     Ok(())
 }
 
-async fn save_objects(client: &Client, path: &Path, options: &SaveOptions, context: &Context) -> anyhow::Result<()> {
+async fn save_objects(
+    client: &Client,
+    path: &Path,
+    options: &SaveOptions,
+    context: &Context,
+) -> anyhow::Result<()> {
     let count = snapshot::save(client, path, options, &Meter::new(&context.printer)).await?;
-    context.printer.info(format_args!("Saved {count} objects to {}", path.display()));
+    context
+        .printer
+        .info(format_args!("Saved {count} objects to {}", path.display()));
     Ok(())
 }
 
 async fn export(mut args: ExportArgs, context: &Context) -> anyhow::Result<()> {
-    ensure!(!args.record, "--record is not supported: this kwokctl does not record or replay changes");
+    ensure!(
+        !args.record,
+        "--record is not supported: this kwokctl does not record or replay changes"
+    );
     let path = expand_home(&args.path);
     if context.dry_run {
-        context.printer.data(format!("# Export objects to {}\n", path.display()));
+        context
+            .printer
+            .data(format!("# Export objects to {}\n", path.display()));
         return Ok(());
     }
     let kubeconfigs = std::env::split_paths(&args.kubeconfig).filter(|path| path != Path::new(""));
     let kubeconfigs: Vec<PathBuf> = kubeconfigs.map(expand_home).collect();
     let kubeconfigs: Vec<&Path> = kubeconfigs.iter().map(PathBuf::as_path).collect();
-    let mut client = Client::connect(&kubeconfigs, None, "kwokctl").await?;
-    if let Some(user) = &args.user {
-        client = client.impersonating(user, &args.groups);
-    }
+    let client = Client::connect(&kubeconfigs, None, "kwokctl").await?;
+    ensure!(args.user.is_none(), "--as is not supported");
     args.filter.retain(|name| !name.is_empty());
     let options = SaveOptions {
-        purpose: Purpose::Export(if args.include_secrets { Secrets::Include } else { Secrets::Redact }),
+        purpose: Purpose::Export(if args.include_secrets {
+            Secrets::Include
+        } else {
+            Secrets::Redact
+        }),
         filter: args.filter,
         page_size: args.page_size,
         pages_ahead: args.page_buffer_size.into(),
@@ -155,8 +205,15 @@ async fn export(mut args: ExportArgs, context: &Context) -> anyhow::Result<()> {
 }
 
 async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
-    let File { path, format, filter } = args.file.checked(context);
-    ensure!(format == Format::K8s || !args.direct, "--direct needs --format k8s");
+    let File {
+        path,
+        format,
+        filter,
+    } = args.file.checked(context);
+    ensure!(
+        format == Format::K8s || !args.direct,
+        "--direct needs --format k8s"
+    );
     let printer = &context.printer;
     match (format, context.dry_run) {
         (Format::Etcd, true) => printer.data(context.cluster().await?.describe_etcd_restore(&path)),
@@ -166,14 +223,28 @@ async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
             printer.data(format!("# Pause the controllers\n# Restore {count} objects from {path}\n# Resume the controllers\n"));
         }
         (Format::Etcd, false) => {
-            let wait = args.wait.filter(|wait| !wait.is_zero()).unwrap_or(kwok_cluster::DEFAULT_WAIT);
-            context.locked_cluster().await?.restore_etcd_snapshot(&path, wait).await?;
-            printer.info(format_args!("Restored the cluster \"{}\" from {}", context.name, path.display()));
+            let wait = args
+                .wait
+                .filter(|wait| !wait.is_zero())
+                .unwrap_or(kwok_cluster::DEFAULT_WAIT);
+            context
+                .locked_cluster()
+                .await?
+                .restore_etcd_snapshot(&path, wait)
+                .await?;
+            printer.info(format_args!(
+                "Restored the cluster \"{}\" from {}",
+                context.name,
+                path.display()
+            ));
         }
         (Format::K8s, false) => {
             let cluster = context.cluster().await?;
             let client = bulk::connect(&cluster).await?;
-            let options = RestoreOptions { filter, direct: args.direct.then(|| bulk::direct(&cluster)).transpose()? };
+            let options = RestoreOptions {
+                filter,
+                direct: args.direct.then(|| bulk::direct(&cluster)).transpose()?,
+            };
             restore_objects(&client, path, &options, context).await?;
         }
     }
@@ -185,22 +256,45 @@ async fn read(path: PathBuf, context: &Context) -> anyhow::Result<Archive> {
     Ok(tokio::task::spawn_blocking(move || Archive::open(&path)).await??)
 }
 
-async fn restore_objects(client: &Client, path: PathBuf, options: &RestoreOptions, context: &Context) -> anyhow::Result<()> {
+async fn restore_objects(
+    client: &Client,
+    path: PathBuf,
+    options: &RestoreOptions,
+    context: &Context,
+) -> anyhow::Result<()> {
     let (began, printer) = (Instant::now(), &context.printer);
     let archive = read(path, context).await?;
     let mut cluster = context.locked_cluster().await?;
     let restored: anyhow::Result<RestoreReport> = match cluster.pause().await {
-        Ok(()) => snapshot::restore(client, &archive, options, &Meter::new(printer)).await.map_err(Into::into),
+        Ok(()) => snapshot::restore(client, &archive, options, &Meter::new(printer))
+            .await
+            .map_err(Into::into),
         Err(error) => Err(error.into()),
     };
     let resumed = cluster.resume().await;
-    let RestoreReport { restored, skipped, failed, changed } = restored?;
+    let RestoreReport {
+        restored,
+        skipped,
+        failed,
+        changed,
+    } = restored?;
     if changed.count() > 0 {
-        printer.warn(format_args!("some objects are not quite as they were:{changed}"));
+        printer.warn(format_args!(
+            "some objects are not quite as they were:{changed}"
+        ));
     }
-    let counts = format!("{restored} restored, {skipped} skipped, {} failed", failed.count());
-    ensure!(failed.count() == 0, "the restore is incomplete: {counts}{failed}\nhint: remove the cause and restore again, which is safe to repeat");
+    let counts = format!(
+        "{restored} restored, {skipped} skipped, {} failed",
+        failed.count()
+    );
+    ensure!(
+        failed.count() == 0,
+        "the restore is incomplete: {counts}{failed}\nhint: remove the cause and restore again, which is safe to repeat"
+    );
     resumed?;
-    printer.info(format_args!("Restored the snapshot in {:.1?}: {counts}", began.elapsed()));
+    printer.info(format_args!(
+        "Restored the snapshot in {:.1?}: {counts}",
+        began.elapsed()
+    ));
     Ok(())
 }

@@ -57,15 +57,29 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         namespace: args.namespace.filter(|namespace| !namespace.is_empty()),
     };
     let blueprint = Blueprint::new(context.config()?, &args.resource, &args.param, naming)?;
-    blueprint.warnings().iter().for_each(|warning| context.printer.warn(warning));
+    blueprint
+        .warnings()
+        .iter()
+        .for_each(|warning| context.printer.warn(warning));
     blueprint.check_replicas(args.replicas)?;
     let kubeconfig = args.kubeconfig;
-    ensure!(!args.spread || args.direct, "--spread needs --direct\nhint: without both, the scheduler spreads the pods");
-    ensure!(!args.spread || blueprint.kind() == ("v1", "Pod"), "--spread is for pods");
-    ensure!(!args.direct || kubeconfig.is_none(), "--direct needs the etcd of a cluster that kwokctl made\nhint: use --name in place of --kubeconfig");
+    ensure!(
+        !args.spread || args.direct,
+        "--spread needs --direct\nhint: without both, the scheduler spreads the pods"
+    );
+    ensure!(
+        !args.spread || blueprint.kind() == ("v1", "Pod"),
+        "--spread is for pods"
+    );
+    ensure!(
+        !args.direct || kubeconfig.is_none(),
+        "--direct needs the etcd of a cluster that kwokctl made\nhint: use --name in place of --kubeconfig"
+    );
     if context.dry_run {
         let (name, replicas) = (blueprint.set_name(), args.replicas);
-        context.printer.data(format!("# Scale resource {name} to {replicas} replicas\n"));
+        context
+            .printer
+            .data(format!("# Scale resource {name} to {replicas} replicas\n"));
         return Ok(());
     }
 
@@ -90,7 +104,12 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         }
     };
     let began = Instant::now();
-    let Report { kept, created, deleted, .. } = apply(&client, &blueprint, &options, context).await?;
+    let Report {
+        kept,
+        created,
+        deleted,
+        ..
+    } = apply(&client, &blueprint, &options, context).await?;
     context.printer.info(format_args!(
         "Scaled {} to {} in {:.1?}: {created} created, {deleted} deleted, {kept} kept",
         blueprint.set_name(),
@@ -101,8 +120,17 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
 }
 
 /// `create cluster --nodes`: the same set as `scale node` manages.
-pub(crate) async fn add_nodes(cluster: &Cluster, count: u64, wait: Duration, context: &Context) -> anyhow::Result<()> {
-    let naming = Naming { name: "node".into(), serial_length: SERIAL_LENGTH, namespace: None };
+pub(crate) async fn add_nodes(
+    cluster: &Cluster,
+    count: u64,
+    wait: Duration,
+    context: &Context,
+) -> anyhow::Result<()> {
+    let naming = Naming {
+        name: "node".into(),
+        serial_length: SERIAL_LENGTH,
+        namespace: None,
+    };
     let blueprint = Blueprint::new(context.config()?, "node", &[], naming)?;
     let client = cluster.client().await?;
     let simulation = Simulation::of(cluster, &client).await?;
@@ -115,12 +143,26 @@ pub(crate) async fn add_nodes(cluster: &Cluster, count: u64, wait: Duration, con
         ready_nodes,
         ..Options::default()
     };
-    apply(&client, &blueprint, &options, context).await.map(drop)
+    apply(&client, &blueprint, &options, context)
+        .await
+        .map(drop)
 }
 
-async fn apply(client: &Client, blueprint: &Blueprint, options: &Options, context: &Context) -> anyhow::Result<Report> {
+async fn apply(
+    client: &Client,
+    blueprint: &Blueprint,
+    options: &Options,
+    context: &Context,
+) -> anyhow::Result<Report> {
     let report = scale::scale(client, blueprint, options, &Meter::new(&context.printer)).await?;
-    let Report { created, deleted, failed, not_attempted, unready, .. } = &report;
+    let Report {
+        created,
+        deleted,
+        failed,
+        not_attempted,
+        unready,
+        ..
+    } = &report;
     let name = blueprint.set_name();
     let rest = match not_attempted {
         0 => String::new(),

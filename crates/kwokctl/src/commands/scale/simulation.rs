@@ -38,33 +38,62 @@ impl Simulation {
             let sets = || of_pods.stages().iter().map(|stage| stage.builtin_set());
             sets().next().is_some() && sets().all(|set| set == Some(Set::Kubelet))
         });
-        if is_the_model_alone { Spread::Running } else { Spread::Bound }
+        if is_the_model_alone {
+            Spread::Running
+        } else {
+            Spread::Bound
+        }
     }
 }
 
-async fn stages(cluster: &Cluster, client: &Client) -> anyhow::Result<Option<(InForce, SimulatorAddress)>> {
+async fn stages(
+    cluster: &Cluster,
+    client: &Client,
+) -> anyhow::Result<Option<(InForce, SimulatorAddress)>> {
     let (options, config) = (cluster.options(), cluster.simulator_config());
-    let Some(simulator) = cluster.simulator() else { return Ok(None) };
+    let Some(simulator) = cluster.simulator() else {
+        return Ok(None);
+    };
     let (own, _) = config.decode_merged::<KwokConfiguration>("KwokConfiguration")?;
     let flags = &cluster.component(SIMULATOR)?.args;
     let narrows = |flag: &String| {
-        ["--manage-nodes-with", "--manage-single-node", "--disregard-status"].iter().any(|name| flag.starts_with(name))
+        [
+            "--manage-nodes-with",
+            "--manage-single-node",
+            "--disregard-status",
+        ]
+        .iter()
+        .any(|name| flag.starts_with(name))
     };
     let is_customised = options.kwok_controller_binary.is_some()
         || options.kwok_controller_image.is_some()
         || flags.iter().any(narrows)
-        || flags.iter().any(|flag| flag.starts_with("--config=") && !flag.ends_with("/kwok.yaml"))
+        || flags
+            .iter()
+            .any(|flag| flag.starts_with("--config=") && !flag.ends_with("/kwok.yaml"))
         || !own.options.disregard_status_with_label_selector.is_empty()
-        || !own.options.disregard_status_with_annotation_selector.is_empty();
+        || !own
+            .options
+            .disregard_status_with_annotation_selector
+            .is_empty();
     if is_customised {
         return Ok(None);
     }
 
     // The flags, not the options: --extra-args may have replaced them.
-    let listed = |name: &'static str| flags.iter().filter_map(move |flag| flag.strip_prefix(name)).flat_map(|list| list.split(','));
+    let listed = |name: &'static str| {
+        flags
+            .iter()
+            .filter_map(move |flag| flag.strip_prefix(name))
+            .flat_map(|list| list.split(','))
+    };
     let selection = Selection {
-        sets: listed("--stages=").filter_map(|name| name.parse().ok()).collect(),
-        defaults: !listed("--enable-crds=").chain(own.options.enable_crds.iter().map(String::as_str)).any(|kind| kind == "Stage"),
+        sets: listed("--stages=")
+            .filter_map(|name| name.parse().ok())
+            .collect(),
+        defaults: !listed("--enable-crds=")
+            .chain(own.options.enable_crds.iter().map(String::as_str))
+            .any(|kind| kind == "Stage"),
         leases: simulator.lease_seconds > 0,
         status_frequency: None,
     };
@@ -73,8 +102,15 @@ async fn stages(cluster: &Cluster, client: &Client) -> anyhow::Result<Option<(In
         objects => objects?,
     };
     // The simulator leaves out a Stage object that does not compile, and so does this.
-    let compile = |object| Some(Arc::new(Stage::compile(&Document::from_value(object, "Stage")).ok()?.0));
-    let stages = in_force(config.of_kind("Stage"), &selection)?.with(objects.into_iter().filter_map(compile));
+    let compile = |object| {
+        Some(Arc::new(
+            Stage::compile(&Document::from_value(object, "Stage"))
+                .ok()?
+                .0,
+        ))
+    };
+    let stages = in_force(config.of_kind("Stage"), &selection)?
+        .with(objects.into_iter().filter_map(compile));
     let address = SimulatorAddress {
         name: simulator.node_name,
         ip: listed("--node-ip=").last().unwrap_or_default().to_owned(),
