@@ -10,6 +10,7 @@
 
 pub mod builtin;
 mod cel;
+mod dry_run;
 mod effect;
 mod error;
 mod explain;
@@ -19,6 +20,7 @@ mod in_force;
 pub mod jq;
 pub mod kubelet;
 mod limits;
+mod lint;
 mod matching;
 pub mod patch;
 mod schedule;
@@ -26,7 +28,10 @@ mod schema;
 mod stage;
 mod subject;
 mod template;
+pub mod timeline;
 
+pub use dry_run::dry_run;
+pub use lint::lint;
 pub use effect::{Apply, Effect, Event, Finalizers, Patch, PatchType};
 pub use error::{Error, StageError};
 pub use explain::{RequirementReport, StageReport};

@@ -107,25 +107,20 @@ impl Requirement {
         }
     }
 
-    /// What the requirement tests, for comparing it with another: the text of the key without
-    /// spacing, the operator and the values. `None` for CEL.
-    pub(crate) fn test(&self) -> Option<(String, Operator, &[String])> {
-        match self {
-            Self::Pair { map, key, value } => Some((
-                format!(".metadata.{map}[{key:?}]"),
-                Operator::In,
-                std::slice::from_ref(value),
-            )),
-            Self::Jq {
-                program,
-                operator,
-                values,
-            } => {
-                let key: String = program.source().split_whitespace().collect();
-                Some((key.replace(".[", "["), *operator, values))
+    /// Whether `other` holds whenever this does, as far as their text shows.
+    pub(crate) fn implies(&self, other: &Self) -> bool {
+        let (Self::Jq { program, operator, values }, Self::Jq { program: theirs, operator: wanted, values: listed }) = (self, other) else {
+            return self.to_string() == other.to_string();
+        };
+        let spelling = |program: &jq::Program| program.source().split_whitespace().collect::<String>().replace(".[", "[");
+        spelling(program) == spelling(theirs)
+            && match (operator, wanted) {
+                (Operator::In, Operator::In) => values.iter().all(|value| listed.contains(value)),
+                (Operator::NotIn, Operator::NotIn) => listed.iter().all(|value| values.contains(value)),
+                (Operator::In | Operator::Exists, Operator::Exists) => true,
+                (Operator::DoesNotExist, wanted) => wanted.is_negative(),
+                _ => false,
             }
-            Self::Cel(_) => None,
-        }
     }
 }
 
