@@ -28,6 +28,8 @@ mod schema;
 mod stage;
 mod subject;
 mod template;
+#[cfg(test)]
+mod testing;
 pub mod timeline;
 
 pub use dry_run::dry_run;

@@ -111,12 +111,9 @@ pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
     if let Some(reason) = sprig::reason_for_absence(name) {
         bail!("function `{name}` is not available: {reason}");
     }
-    let names = all()
-        .flat_map(|function| function.names.split(' '))
-        .chain(["and", "or"]);
-    let names: Vec<&str> = names.collect();
-    bail!(
-        "unknown function `{name}`{}",
-        did_you_mean(name, names.into_iter().chain(others.iter().copied()))
-    )
+    bail!("unknown function `{name}`{}", did_you_mean(name, [&names(), others].concat()))
+}
+
+pub(super) fn names() -> Vec<&'static str> {
+    all().flat_map(|function| function.names.split(' ')).chain(["and", "or"]).collect()
 }
