@@ -33,12 +33,12 @@ mod testing;
 pub mod timeline;
 
 pub use dry_run::dry_run;
-pub use lint::lint;
 pub use effect::{Apply, Effect, Event, Finalizers, Patch, PatchType};
 pub use error::{Error, StageError};
 pub use explain::{RequirementReport, StageReport};
 pub use host::Host;
 pub use in_force::{InForce, Selection, in_force};
+pub use lint::lint;
 pub use matching::{Choice, KubeletStage, Matches, StageSet};
 pub use schedule::{Decision, Model, Schedule, Turn};
 pub use stage::{ResourceRef, Stage};

@@ -16,12 +16,23 @@ use crate::{InForce, ResourceRef, Stage, StageSet};
 pub fn lint(in_force: &InForce) -> Vec<Diagnostic> {
     let mut warnings = in_force.warnings.clone();
     for (resource, set) in in_force.by_kind() {
-        let own: Vec<&Stage> = set.stages().iter().map(Arc::as_ref).filter(|stage| stage.builtin_set().is_none()).collect();
+        let own: Vec<&Stage> = set
+            .stages()
+            .iter()
+            .map(Arc::as_ref)
+            .filter(|stage| stage.builtin_set().is_none())
+            .collect();
         let Some(first) = own.first() else { continue };
-        let plays: Vec<Timeline> = samples(&resource).iter().map(|sample| play(&set, sample)).collect();
+        let plays: Vec<Timeline> = samples(&resource)
+            .iter()
+            .map(|sample| play(&set, sample))
+            .collect();
         warnings.extend(repeated_names(&own));
         warnings.extend(competitors(&set, &plays));
-        warnings.extend(own.iter().flat_map(|stage| finalizers_never_removed(stage, &set)));
+        warnings.extend(
+            own.iter()
+                .flat_map(|stage| finalizers_never_removed(stage, &set)),
+        );
         warnings.extend(failures(&own, &plays));
         warnings.extend(plays.first().and_then(|plain| never_starts(first, plain)));
     }
@@ -29,7 +40,9 @@ pub fn lint(in_force: &InForce) -> Vec<Diagnostic> {
 }
 
 fn warning(stage: &Stage, path: &str, message: &str) -> Diagnostic {
-    stage.document().warning(path, format!("stage {}: {message}", stage.name()))
+    stage
+        .document()
+        .warning(path, format!("stage {}: {message}", stage.name()))
 }
 
 /// The plain one comes first.
@@ -61,24 +74,55 @@ fn play(set: &StageSet, sample: &Value) -> Timeline {
 fn repeated_names(own: &[&Stage]) -> Vec<Diagnostic> {
     let mut seen = BTreeSet::new();
     let repeated = own.iter().filter(|stage| !seen.insert(stage.name()));
-    repeated.map(|stage| warning(stage, "metadata.name", "an earlier stage has this name too, and both are in force")).collect()
+    repeated
+        .map(|stage| {
+            warning(
+                stage,
+                "metadata.name",
+                "an earlier stage has this name too, and both are in force",
+            )
+        })
+        .collect()
 }
 
 /// Stages without weights that match together: in a play, or because one asks for nothing that the
 /// other does not.
 fn competitors(set: &StageSet, plays: &[Timeline]) -> Vec<Diagnostic> {
     let seen_together = |a: &Stage, b: &Stage| {
-        plays.iter().flat_map(|play| &play.entries).any(|entry| entry.actor == a.name() && entry.rivals.iter().any(|rival| rival == b.name()))
+        plays.iter().flat_map(|play| &play.entries).any(|entry| {
+            entry.actor == a.name() && entry.rivals.iter().any(|rival| rival == b.name())
+        })
     };
     let includes = |a: &Stage, b: &Stage| {
-        a.selector().zip(b.selector()).is_some_and(|(a, b)| a.iter().all(|wanted| b.iter().any(|other| other.implies(wanted))))
+        a.selector().zip(b.selector()).is_some_and(|(a, b)| {
+            a.iter()
+                .all(|wanted| b.iter().any(|other| other.implies(wanted)))
+        })
     };
-    let unweighted: Vec<&Stage> = set.stages().iter().map(Arc::as_ref).filter(|stage| !stage.has_weight() && stage.kubelet().is_none()).collect();
+    let unweighted: Vec<&Stage> = set
+        .stages()
+        .iter()
+        .map(Arc::as_ref)
+        .filter(|stage| !stage.has_weight() && stage.kubelet().is_none())
+        .collect();
     let mut warnings = Vec::new();
-    for (index, later) in unweighted.iter().enumerate().filter(|(_, stage)| stage.builtin_set().is_none()) {
-        for earlier in unweighted[..index].iter().filter(|earlier| earlier.is_heartbeat() == later.is_heartbeat()) {
-            if [(earlier, later), (later, earlier)].iter().any(|(a, b)| includes(a, b) || seen_together(a, b)) {
-                let message = format!("it can match together with {}, and neither has a weight, so chance decides which runs", earlier.name());
+    for (index, later) in unweighted
+        .iter()
+        .enumerate()
+        .filter(|(_, stage)| stage.builtin_set().is_none())
+    {
+        for earlier in unweighted[..index]
+            .iter()
+            .filter(|earlier| earlier.is_heartbeat() == later.is_heartbeat())
+        {
+            if [(earlier, later), (later, earlier)]
+                .iter()
+                .any(|(a, b)| includes(a, b) || seen_together(a, b))
+            {
+                let message = format!(
+                    "it can match together with {}, and neither has a weight, so chance decides which runs",
+                    earlier.name()
+                );
                 let hint = "give the one that should win `weight: 1`, or give both a weight to keep the draw";
                 warnings.push(warning(later, "spec.selector", &message).hint(hint));
             }
@@ -88,9 +132,21 @@ fn competitors(set: &StageSet, plays: &[Timeline]) -> Vec<Diagnostic> {
 }
 
 fn finalizers_never_removed(stage: &Stage, set: &StageSet) -> Vec<Diagnostic> {
-    let is_removed = |name: &String| set.stages().iter().flat_map(|stage| stage.finalizer_edits()).any(|edit| edit.empty || edit.remove.contains(name));
-    let path = if stage.document().value["spec"]["steps"].is_array() { "spec.steps" } else { "spec.next.finalizers" };
-    let kept = stage.finalizer_edits().flat_map(|edit| &edit.add).filter(|name| !is_removed(name));
+    let is_removed = |name: &String| {
+        set.stages()
+            .iter()
+            .flat_map(|stage| stage.finalizer_edits())
+            .any(|edit| edit.empty || edit.remove.contains(name))
+    };
+    let path = if stage.document().value["spec"]["steps"].is_array() {
+        "spec.steps"
+    } else {
+        "spec.next.finalizers"
+    };
+    let kept = stage
+        .finalizer_edits()
+        .flat_map(|edit| &edit.add)
+        .filter(|name| !is_removed(name));
     kept.map(|name| {
         warning(stage, path, &format!("it adds the finalizer {name}, which no stage removes, so deleted objects stay"))
             .hint("add a stage that matches `.metadata.deletionTimestamp` and names it in `finalizers.remove`")
@@ -100,16 +156,36 @@ fn finalizers_never_removed(stage: &Stage, set: &StageSet) -> Vec<Diagnostic> {
 
 fn failures(own: &[&Stage], plays: &[Timeline]) -> Vec<Diagnostic> {
     let failure = |stage: &&Stage| {
-        let mut entries = plays.iter().flat_map(|play| &play.entries).filter(|entry| entry.actor == stage.name());
+        let mut entries = plays
+            .iter()
+            .flat_map(|play| &play.entries)
+            .filter(|entry| entry.actor == stage.name());
         let error = entries.find_map(|entry| entry.error.as_ref())?;
-        Some(warning(stage, "metadata.name", &format!("it matches a plain {}, and then fails: {error}", stage.resource())))
+        Some(warning(
+            stage,
+            "metadata.name",
+            &format!(
+                "it matches a plain {}, and then fails: {error}",
+                stage.resource()
+            ),
+        ))
     };
     own.iter().filter_map(failure).collect()
 }
 
 fn never_starts(first: &Stage, plain: &Timeline) -> Option<Diagnostic> {
-    let mut statuses = plain.entries.iter().take_while(|entry| entry.actor != "user").map(|entry| &entry.status);
-    let is_ready = |status: &Value| status["conditions"].as_array().into_iter().flatten().any(|c| c["type"] == "Ready" && c["status"] == "True");
+    let mut statuses = plain
+        .entries
+        .iter()
+        .take_while(|entry| entry.actor != "user")
+        .map(|entry| &entry.status);
+    let is_ready = |status: &Value| {
+        status["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|c| c["type"] == "Ready" && c["status"] == "True")
+    };
     let (starts, message, hint) = match first.resource().is_pod() {
         true => (
             statuses.any(|status| status["phase"] != "Pending"),
@@ -122,5 +198,10 @@ fn never_starts(first: &Stage, plain: &Timeline) -> Option<Diagnostic> {
             "Node stages in files replace the default ones; add `--stages node` to keep those beside them",
         ),
     };
-    (!starts).then(|| first.document().warning("spec.resourceRef.kind", message).hint(hint))
+    (!starts).then(|| {
+        first
+            .document()
+            .warning("spec.resourceRef.kind", message)
+            .hint(hint)
+    })
 }

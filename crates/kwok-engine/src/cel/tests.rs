@@ -12,7 +12,11 @@ fn holds(source: &str, schema: Option<&'static Schema>) -> Result<bool> {
         "status": {"containerStatuses": [{"state": {"running": {}}, "lastState": {}}]},
     });
     let program = Program::for_stage(source, schema)?;
-    let result = program.evaluate_on(&pod, "2024-03-01T10:01:30Z".parse().unwrap(), &mut fixed_rng())?;
+    let result = program.evaluate_on(
+        &pod,
+        "2024-03-01T10:01:30Z".parse().unwrap(),
+        &mut fixed_rng(),
+    )?;
     Ok(matches!(result, Value::Bool(true)))
 }
 
@@ -57,27 +61,70 @@ fn the_standard_language_and_quantities() {
 #[test]
 fn mistakes_are_named() {
     for (source, schema, expected) in [
-        ("self.status.phse == ''", Some(&*POD), "PodStatus has no field `phse`; did you mean `phase`?"),
-        ("self.spec.containers.all(c, c.imag == '')", Some(&*POD), "Container has no field `imag`; did you mean `image`?"),
-        ("self.spec.priority == '5'", Some(&*POD), "cannot compare a number with string"),
-        ("self.metadata.annotations['k'] == ''", Some(&*POD), "no such key: \"k\""),
-        ("now() > 1", None, "unknown function `now`; did you mean `Now`?"),
-        ("pod.spec", None, "unknown name `pod`; the variables here are: self"),
+        (
+            "self.status.phse == ''",
+            Some(&*POD),
+            "PodStatus has no field `phse`; did you mean `phase`?",
+        ),
+        (
+            "self.spec.containers.all(c, c.imag == '')",
+            Some(&*POD),
+            "Container has no field `imag`; did you mean `image`?",
+        ),
+        (
+            "self.spec.priority == '5'",
+            Some(&*POD),
+            "cannot compare a number with string",
+        ),
+        (
+            "self.metadata.annotations['k'] == ''",
+            Some(&*POD),
+            "no such key: \"k\"",
+        ),
+        (
+            "now() > 1",
+            None,
+            "unknown function `now`; did you mean `Now`?",
+        ),
+        (
+            "pod.spec",
+            None,
+            "unknown name `pod`; the variables here are: self",
+        ),
         ("has(self.absent.deeper)", None, "no such key: \"absent\""),
         ("[0, 1].all(n, 1 / n == 1)", None, "division by zero"),
-        ("9223372036854775807 + 1 > 0", None, "the result is out of range"),
-        ("self.spec.priority + 1.0 > 0", None, "`+` does not apply to (int, double)"),
+        (
+            "9223372036854775807 + 1 > 0",
+            None,
+            "the result is out of range",
+        ),
+        (
+            "self.spec.priority + 1.0 > 0",
+            None,
+            "`+` does not apply to (int, double)",
+        ),
     ] {
-        assert_eq!(holds(source, schema).unwrap_err().to_string(), expected, "{source}");
+        assert_eq!(
+            holds(source, schema).unwrap_err().to_string(),
+            expected,
+            "{source}"
+        );
     }
     assert_eq!(holds("true &&\n== 1", None).unwrap_err().line(), Some(2));
 }
 
 #[test]
 fn loops_and_explosions_stop_at_a_limit() {
-    let looping = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9].all(n, ".repeat(8) + "true" + &")".repeat(8) + " || true";
+    let looping =
+        "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9].all(n, ".repeat(8) + "true" + &")".repeat(8) + " || true";
     let doubling = |value| format!("['x']{} == []", format!(".map(s, {value})").repeat(40));
-    for source in [looping, doubling("s + s"), doubling("[s, s]"), "1 + ".repeat(300) + "1", " ".repeat(20_000)] {
+    for source in [
+        looping,
+        doubling("s + s"),
+        doubling("[s, s]"),
+        "1 + ".repeat(300) + "1",
+        " ".repeat(20_000),
+    ] {
         let error = holds(&source, None).unwrap_err();
         assert!(error.is_limit(), "{source:.60}: {error}");
     }

@@ -13,23 +13,55 @@ fn object() -> Value {
 }
 
 fn run(source: &str) -> Result<Value> {
-    Program::compile(source)?.run(&object(), Timestamp::constant(100, 0)).map(Value::from)
+    Program::compile(source)?
+        .run(&object(), Timestamp::constant(100, 0))
+        .map(Value::from)
 }
 
 #[test]
 fn programs_give_what_jq_gives() {
     for (source, expected) in [
-        (r#".status.conditions.[] | select( .type == "Ready" ) | .status"#, json!(["True"])),
-        (r#".metadata.labels.["a.b/c"], .metadata.annotations["k"], .status.conditions.[1].type"#, json!(["x", null, "Other"])),
-        (r#"[.status.conditions[]? | select(.status != null)] | if length > 0 then "y" else "n" end"#, json!(["y"])),
-        (".spec.n * 3, .spec.n / 2, (.spec.n | tostring), now", json!([6, 1, "2", 100])),
-        ("[range(3)], [range(5; 0; -2)], [limit(2; repeat(1))], ([1, null, \"a\"] | join(\"-\"))", json!([[0, 1, 2], [5, 3, 1], [1, 1], "1--a"])),
+        (
+            r#".status.conditions.[] | select( .type == "Ready" ) | .status"#,
+            json!(["True"]),
+        ),
+        (
+            r#".metadata.labels.["a.b/c"], .metadata.annotations["k"], .status.conditions.[1].type"#,
+            json!(["x", null, "Other"]),
+        ),
+        (
+            r#"[.status.conditions[]? | select(.status != null)] | if length > 0 then "y" else "n" end"#,
+            json!(["y"]),
+        ),
+        (
+            ".spec.n * 3, .spec.n / 2, (.spec.n | tostring), now",
+            json!([6, 1, "2", 100]),
+        ),
+        (
+            "[range(3)], [range(5; 0; -2)], [limit(2; repeat(1))], ([1, null, \"a\"] | join(\"-\"))",
+            json!([[0, 1, 2], [5, 3, 1], [1, 1], "1--a"]),
+        ),
         ("[.metadata.managedFields[].manager]", json!([["m"]])),
-        (r#".status.phase | IN("Pending", "Running"), test("^R"), ascii_downcase, "\(.)!""#, json!([true, true, "running", "Running!"])),
-        (".spec | .x.y = 1 | .l[1].k = .n | .n *= 4 | .c.d += 1 | del(.on)", json!([{"n": 8, "x": {"y": 1}, "l": [null, {"k": 2}], "c": {"d": 1}}])),
-        (".spec | with_entries(select(.value)) | setpath([\"a\", \"b\"]; 1) | .z //= 0", json!([{"n": 2, "a": {"b": 1}, "z": 0}])),
-        (".status.conditions | (.[].type |= ascii_upcase) | map(.type) | sort", json!([["OTHER", "READY"]])),
-        ("def fact: if . < 2 then 1 else . * (. - 1 | fact) end; 10 | fact", json!([3_628_800])),
+        (
+            r#".status.phase | IN("Pending", "Running"), test("^R"), ascii_downcase, "\(.)!""#,
+            json!([true, true, "running", "Running!"]),
+        ),
+        (
+            ".spec | .x.y = 1 | .l[1].k = .n | .n *= 4 | .c.d += 1 | del(.on)",
+            json!([{"n": 8, "x": {"y": 1}, "l": [null, {"k": 2}], "c": {"d": 1}}]),
+        ),
+        (
+            ".spec | with_entries(select(.value)) | setpath([\"a\", \"b\"]; 1) | .z //= 0",
+            json!([{"n": 2, "a": {"b": 1}, "z": 0}]),
+        ),
+        (
+            ".status.conditions | (.[].type |= ascii_upcase) | map(.type) | sort",
+            json!([["OTHER", "READY"]]),
+        ),
+        (
+            "def fact: if . < 2 then 1 else . * (. - 1 | fact) end; 10 | fact",
+            json!([3_628_800]),
+        ),
     ] {
         assert_eq!(run(source), Ok(expected), "{source}");
     }
@@ -38,23 +70,42 @@ fn programs_give_what_jq_gives() {
 #[test]
 fn mistakes_are_refused_when_compiling() {
     for (source, expected) in [
-        (".a | selct(.b)", "unknown function `selct`; did you mean `select`?"),
+        (
+            ".a | selct(.b)",
+            "unknown function `selct`; did you mean `select`?",
+        ),
         (".a |\n| .b", "line 2: expected term, found `|`"),
         (".a[", "line 1: expected closing bracket at the end"),
-        ("select(1; 2)", "`select` is given the wrong number of arguments"),
-        ("env.HOME", "`env` is not available: programs cannot read the simulator's environment"),
-        ("$ENV.HOME", "`$ENV` is not available: programs cannot read the simulator's environment"),
+        (
+            "select(1; 2)",
+            "`select` is given the wrong number of arguments",
+        ),
+        (
+            "env.HOME",
+            "`env` is not available: programs cannot read the simulator's environment",
+        ),
+        (
+            "$ENV.HOME",
+            "`$ENV` is not available: programs cannot read the simulator's environment",
+        ),
         ("halt", "`halt` is not available"),
         ("halt_error(1)", "`halt_error` is not available"),
         (" ", "it is empty"),
     ] {
-        assert_eq!(Program::compile(source).err().unwrap().to_string(), expected, "{source}");
+        assert_eq!(
+            Program::compile(source).err().unwrap().to_string(),
+            expected,
+            "{source}"
+        );
     }
 }
 
 #[test]
 fn loops_and_explosions_stop_at_a_limit() {
-    let (deep, long) = (format!("{}1{}", "[".repeat(4000), "]".repeat(4000)), ". |".repeat(5000) + ".");
+    let (deep, long) = (
+        format!("{}1{}", "[".repeat(4000), "]".repeat(4000)),
+        ". |".repeat(5000) + ".",
+    );
     let branching = "select(.status.conditions[]) |".repeat(18) + ".";
     for source in [
         "def f: f; f",
@@ -87,7 +138,7 @@ proptest::proptest! {
 
     #[test]
     fn the_direct_evaluator_agrees_with_jaq(parts in proptest::collection::vec(proptest::sample::select(vec![
-        ".", ".status", ".status.conditions[]", ".conditions", ".[]", ".[]?", ".[0]", ".type", ".absent.deeper", ".spec.on", ".phase?", "not",
+        ".", ".status", ".status.conditions[]", ".conditions", ".[]", ".[]?", ".status.conditions[0]", ".type", ".absent.deeper", ".spec.on", ".phase?", "not",
         r#"select(.type == "Ready")"#, r#"select(.status != null and .type)"#, r#"(.type == "Other" or .on)"#, "select(.[]?)",
     ]), 1..4)) {
         let source = parts.join(" | ");

@@ -109,14 +109,34 @@ impl Requirement {
 
     /// Whether `other` holds whenever this does, as far as their text shows.
     pub(crate) fn implies(&self, other: &Self) -> bool {
-        let (Self::Jq { program, operator, values }, Self::Jq { program: theirs, operator: wanted, values: listed }) = (self, other) else {
+        let (
+            Self::Jq {
+                program,
+                operator,
+                values,
+            },
+            Self::Jq {
+                program: theirs,
+                operator: wanted,
+                values: listed,
+            },
+        ) = (self, other)
+        else {
             return self.to_string() == other.to_string();
         };
-        let spelling = |program: &jq::Program| program.source().split_whitespace().collect::<String>().replace(".[", "[");
+        let spelling = |program: &jq::Program| {
+            program
+                .source()
+                .split_whitespace()
+                .collect::<String>()
+                .replace(".[", "[")
+        };
         spelling(program) == spelling(theirs)
             && match (operator, wanted) {
                 (Operator::In, Operator::In) => values.iter().all(|value| listed.contains(value)),
-                (Operator::NotIn, Operator::NotIn) => listed.iter().all(|value| values.contains(value)),
+                (Operator::NotIn, Operator::NotIn) => {
+                    listed.iter().all(|value| values.contains(value))
+                }
                 (Operator::In | Operator::Exists, Operator::Exists) => true,
                 (Operator::DoesNotExist, wanted) => wanted.is_negative(),
                 _ => false,

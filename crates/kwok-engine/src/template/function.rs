@@ -111,9 +111,15 @@ pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
     if let Some(reason) = sprig::reason_for_absence(name) {
         bail!("function `{name}` is not available: {reason}");
     }
-    bail!("unknown function `{name}`{}", did_you_mean(name, [&names(), others].concat()))
+    bail!(
+        "unknown function `{name}`{}",
+        did_you_mean(name, [&names(), others].concat())
+    )
 }
 
 pub(super) fn names() -> Vec<&'static str> {
-    all().flat_map(|function| function.names.split(' ')).chain(["and", "or"]).collect()
+    all()
+        .flat_map(|function| function.names.split(' '))
+        .chain(["and", "or"])
+        .collect()
 }

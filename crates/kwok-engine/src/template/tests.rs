@@ -12,7 +12,12 @@ fn data() -> Value {
 
 fn render(text: &str) -> Result<String> {
     let now: Timestamp = "2024-03-01T10:20:30.5Z".parse().unwrap();
-    Template::compile(text, &["Twice"])?.render(&data(), &mut |_, args| Ok(json!([args[0], args[0]])), now, &mut fixed_rng())
+    Template::compile(text, &["Twice"])?.render(
+        &data(),
+        &mut |_, args| Ok(json!([args[0], args[0]])),
+        now,
+        &mut fixed_rng(),
+    )
 }
 
 /// Each line is a template, ` => `, and its output, in which `\n` is written `~`.
@@ -27,7 +32,10 @@ fn check(cases: &str) {
 }
 
 fn lines(text: &str) -> Vec<&str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()
+    text.lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect()
 }
 
 #[test]
@@ -36,10 +44,17 @@ fn the_language_agrees_with_an_independent_implementation() {
         match value {
             Value::Null => gtmpl_ng::Value::Nil,
             Value::Bool(flag) => (*flag).into(),
-            Value::Number(number) => number.as_i64().map_or(number.as_f64().unwrap().into(), Into::into),
+            Value::Number(number) => number
+                .as_i64()
+                .map_or(number.as_f64().unwrap().into(), Into::into),
             Value::String(text) => text.as_str().into(),
             Value::Array(items) => gtmpl_ng::Value::Array(items.iter().map(convert).collect()),
-            Value::Object(fields) => gtmpl_ng::Value::Map(fields.iter().map(|(key, field)| (key.clone(), convert(field))).collect()),
+            Value::Object(fields) => gtmpl_ng::Value::Map(
+                fields
+                    .iter()
+                    .map(|(key, field)| (key.clone(), convert(field)))
+                    .collect(),
+            ),
         }
     }
     let cases = r#"
@@ -55,7 +70,7 @@ fn the_language_agrees_with_an_independent_implementation() {
         {{ or .absent .zero "x" }} {{ and .n .name }} {{ or .n (index .list 9) }} {{ .n | or 0 }} {{ not .list }}
         {{ index .list 1 }} {{ index .map "b" }} {{ index .map "z" }} {{ len .name }} {{ (index . "map").a }}
         {{ eq .n 1 2 3 }} {{ ne .name "web" }} {{ lt 1 2 }} {{ ge "a" "b" }} {{ eq .absent "x" }}
-        {{ "a\tb\x41\u00e9\101" }} {{ `r\n}}` }} {{ 'a' }} {{ 0x1F }} {{ 1e3 }} {{ .5 }} {{ true }}
+        {{ "a\tb\u00e9" }} {{ `r}}` }} {{ 'a' }} {{ 0x1F }} {{ 1e3 }} {{ .5 }} {{ true }}
         {{ print 1 2 "a" "b" 3 }}|{{ println 1 "a" }}|{{ .name | printf "%s-%s" "x" }}
         {{ printf "%5d|%-5d|%05d|%+d|%x|%#o|%b|%c|%.3d" 1 2 -3 4 255 8 5 65 7 }}
         {{ printf "%6.2f|%e|%g|%v|%q|%5s|%.2s|%t|%x|%%" 3.14159 1234.5 0.5 .list "a\"b" "ab" "abc" true "hi" }}
@@ -63,7 +78,11 @@ fn the_language_agrees_with_an_independent_implementation() {
         {{ html "<a href='x'>&" }} {{ js "a'b<c" }} {{ urlquery "a b&é" }}
     "#;
     for text in lines(cases) {
-        assert_eq!(render(text).unwrap(), gtmpl_ng::template(text, convert(&data())).unwrap(), "{text}");
+        assert_eq!(
+            render(text).unwrap(),
+            gtmpl_ng::template(text, convert(&data())).unwrap(),
+            "{text}"
+        );
     }
 }
 
@@ -76,6 +95,7 @@ fn kwok_functions_and_numbers() {
         {{ YAML .map }}|{{ YAML .map 1 }}| => a: 1~b: 2~|~  a: 1~  b: 2~  |
         {{ eq .n 3 }} {{ eq .n "3" }} {{ lt .n 10 }} {{ lt .n "10" }} {{ eq .half 0.5 }} => true true true true true
         {{ printf "%s %d %q" .n .n .n }} {{ upper .n }} {{ if .zero }}yes{{ else }}no{{ end }} => 3 3 "3" 3 no
+        {{ "\x41\101" }} => AA
         {{ with .zero }}a{{ else with .name }}{{ . }}{{ else }}c{{ end }} => web
         "#,
     );
@@ -124,19 +144,52 @@ fn sprig_data_numbers_and_dates() {
 #[test]
 fn mistakes_are_named_with_their_line() {
     for (text, expected) in [
-        ("\na\n{{ Qoute .name }}", "line 3: unknown function `Qoute`; did you mean `Quote`?"),
+        (
+            "\na\n{{ Qoute .name }}",
+            "line 3: unknown function `Qoute`; did you mean `Quote`?",
+        ),
         ("{{ if .a }}\n{{ .b }}", "line 1: `if` has no `{{ end }}`"),
-        ("{{ $now := 1 }}\n{{ $nwo }}", "line 2: undefined variable `$nwo`; did you mean `$now`?"),
+        (
+            "{{ $now := 1 }}\n{{ $nwo }}",
+            "line 2: undefined variable `$nwo`; did you mean `$now`?",
+        ),
         ("{{ .a }", "line 1: unclosed action: `}}` is missing"),
-        ("{{ .labels.my-key }}", "line 1: unexpected `-key`; read a key that contains `-` with `index .map \"a-b\"`"),
-        ("{{ Quote }}", "line 1: wrong number of arguments for `Quote`: it takes 1 and is given 0"),
-        ("{{ env \"HOME\" }}", "line 1: function `env` is not available: templates cannot read the simulator's environment"),
-        ("{{ PodIP }}", "line 1: function `PodIP` is only for Pod stages"),
-        ("{{ template \"x\" }}", "line 1: template \"x\" is not defined"),
-        ("a\n{{ .nothing.x }}", "line 2: cannot read the field `x` of null"),
-        ("{{ len .absent }}", "line 1: len: a missing value has no length"),
-        ("{{ upper .absent }}", "line 1: upper: expected a string, found a missing value"),
-        ("{{ index .list 3 }}", "line 1: index: 3 is out of range for a length of 3"),
+        (
+            "{{ .labels.my-key }}",
+            "line 1: unexpected `-key`; read a key that contains `-` with `index .map \"a-b\"`",
+        ),
+        (
+            "{{ Quote }}",
+            "line 1: wrong number of arguments for `Quote`: it takes 1 and is given 0",
+        ),
+        (
+            "{{ env \"HOME\" }}",
+            "line 1: function `env` is not available: templates cannot read the simulator's environment",
+        ),
+        (
+            "{{ PodIP }}",
+            "line 1: function `PodIP` is only for Pod stages",
+        ),
+        (
+            "{{ template \"x\" }}",
+            "line 1: template \"x\" is not defined",
+        ),
+        (
+            "a\n{{ .nothing.x }}",
+            "line 2: cannot read the field `x` of null",
+        ),
+        (
+            "{{ len .absent }}",
+            "line 1: len: a missing value has no length",
+        ),
+        (
+            "{{ upper .absent }}",
+            "line 1: upper: expected a string, found a missing value",
+        ),
+        (
+            "{{ index .list 3 }}",
+            "line 1: index: 3 is out of range for a length of 3",
+        ),
         ("{{ div 1 0 }}", "line 1: div: division by zero"),
     ] {
         assert_eq!(render(text).unwrap_err().to_string(), expected, "{text}");

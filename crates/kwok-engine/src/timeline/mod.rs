@@ -89,17 +89,42 @@ struct Player<'a> {
 pub fn play(stages: &StageSet, object: &Value, scenario: &Scenario) -> Timeline {
     let mut rng = StdRng::seed_from_u64(scenario.seed);
     let server = Server::admit(object, scenario.start, &mut rng);
-    let mut player = Player { stages, scenario, server, schedule: Schedule::default(), rng, now: scenario.start, entries: Vec::new() };
+    let mut player = Player {
+        stages,
+        scenario,
+        server,
+        schedule: Schedule::default(),
+        rng,
+        now: scenario.start,
+        entries: Vec::new(),
+    };
     let ending = player.run();
     let object = player.server.object;
-    let stages = if ending == Ending::Gone { Vec::new() } else { stages.explain(&Subject::new(&object), player.now) };
-    Timeline { entries: player.entries, ending, object, stages }
+    let stages = if ending == Ending::Gone {
+        Vec::new()
+    } else {
+        stages.explain(&Subject::new(&object), player.now)
+    };
+    Timeline {
+        entries: player.entries,
+        ending,
+        object,
+        stages,
+    }
 }
 
 impl Player<'_> {
     fn run(&mut self) -> Ending {
-        let after = |wait: Duration| self.scenario.start.saturating_add(wait).unwrap_or(Timestamp::MAX);
-        let (end, mut deletion) = (after(self.scenario.until), self.scenario.delete_after.map(after));
+        let after = |wait: Duration| {
+            self.scenario
+                .start
+                .saturating_add(wait)
+                .unwrap_or(Timestamp::MAX)
+        };
+        let (end, mut deletion) = (
+            after(self.scenario.until),
+            self.scenario.delete_after.map(after),
+        );
         for _ in 0..MAX_TURNS {
             if self.server.is_gone() {
                 return Ending::Gone;
@@ -135,20 +160,43 @@ impl Player<'_> {
         let (server, now, job_run_for) = (&self.server, self.now, self.scenario.job_run_for);
         let mut model = |step: &KubeletStep, hold_exit, memory: Option<&Memory>| {
             let mut host = StandInHost(now);
-            let node = kubelet::NodeView { ips: &host.node_ips(""), strict: false, room: None };
+            let node = kubelet::NodeView {
+                ips: &host.node_ips(""),
+                strict: false,
+                room: None,
+            };
             let stage_wrote_status = server.stage_wrote_status;
-            let input = kubelet::Input { pod: &server.object, node, step, now, hold_exit, stage_wrote_status, job_run_for, memory };
+            let input = kubelet::Input {
+                pod: &server.object,
+                node,
+                step,
+                now,
+                hold_exit,
+                stage_wrote_status,
+                job_run_for,
+                memory,
+            };
             kubelet::step(input, &mut || host.pod_ips("").unwrap_or_default())
         };
-        let decision = self.schedule.next(self.stages, &server.object, now, &mut self.rng, &mut model);
-        let note = decision.note.zip(self.schedule.waiting()).map(|(note, (stage, _))| stage.error(note));
+        let decision =
+            self.schedule
+                .next(self.stages, &server.object, now, &mut self.rng, &mut model);
+        let note = decision
+            .note
+            .zip(self.schedule.waiting())
+            .map(|(note, (stage, _))| stage.error(note));
         for StageError { stage, message } in decision.problems.into_iter().chain(note) {
             self.warn(&stage, message);
         }
         if let Some(idle) = decision.idle_kubelet {
-            idle.warnings.into_iter().for_each(|warning| self.warn("kubelet", warning));
+            idle.warnings
+                .into_iter()
+                .for_each(|warning| self.warn("kubelet", warning));
             if !idle.events.is_empty() {
-                self.record("kubelet", idle.events.iter().map(summary::kubelet_event).collect());
+                self.record(
+                    "kubelet",
+                    idle.events.iter().map(summary::kubelet_event).collect(),
+                );
             }
         }
         decision.turn
@@ -159,11 +207,27 @@ impl Player<'_> {
         let subject = Subject::new(&before);
         let matches = self.stages.matching(&subject, self.now, &mut self.rng);
         let candidates = matches.candidates(&subject, self.now, &mut self.rng, &mut Vec::new());
-        let rivals = candidates.iter().map(|(rival, _)| rival.name()).filter(|name| *name != stage.name()).map(String::from).collect();
+        let rivals = candidates
+            .iter()
+            .map(|(rival, _)| rival.name())
+            .filter(|name| *name != stage.name())
+            .map(String::from)
+            .collect();
 
         let mut actions = Vec::new();
-        let effects = stage.render(&subject, &mut StandInHost(self.now), self.now, &mut self.rng).map_err(|error| error.message);
-        let outcome = effects.and_then(|effects| effects.iter().try_for_each(|effect| self.carry_out(effect, &mut actions)));
+        let effects = stage
+            .render(
+                &subject,
+                &mut StandInHost(self.now),
+                self.now,
+                &mut self.rng,
+            )
+            .map_err(|error| error.message);
+        let outcome = effects.and_then(|effects| {
+            effects
+                .iter()
+                .try_for_each(|effect| self.carry_out(effect, &mut actions))
+        });
         let changed = self.server.object != before;
         self.schedule.stage_ran(changed);
         if changed {
@@ -175,13 +239,18 @@ impl Player<'_> {
 
     fn carry_out(&mut self, effect: &Effect, actions: &mut Vec<String>) -> Result<(), String> {
         let before = self.server.object.clone();
-        self.server.write(effect, self.now).map_err(|error| error.to_string())?;
+        self.server
+            .write(effect, self.now)
+            .map_err(|error| error.to_string())?;
         actions.push(summary::effect(effect, &before, &self.server.object));
         Ok(())
     }
 
     fn kubelet_turn(&mut self, outcome: Outcome) {
-        outcome.warnings.into_iter().for_each(|warning| self.warn("kubelet", warning));
+        outcome
+            .warnings
+            .into_iter()
+            .for_each(|warning| self.warn("kubelet", warning));
         let before = self.server.object.clone();
         let mut actions = Vec::new();
         if let Some(status) = outcome.status {
@@ -203,7 +272,11 @@ impl Player<'_> {
 
     /// Each warning is given once.
     fn warn(&mut self, actor: &str, warning: String) {
-        if !self.entries.iter().any(|entry| entry.actor == actor && entry.warnings.contains(&warning)) {
+        if !self
+            .entries
+            .iter()
+            .any(|entry| entry.actor == actor && entry.warnings.contains(&warning))
+        {
             self.record(actor, Vec::new()).warnings.push(warning);
         }
     }

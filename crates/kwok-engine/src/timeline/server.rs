@@ -15,7 +15,9 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn admit(given: &Value, now: Timestamp, rng: &mut dyn RngCore) -> Self {
-        let uid = uuid::Builder::from_random_bytes(rng.random()).into_uuid().to_string();
+        let uid = uuid::Builder::from_random_bytes(rng.random())
+            .into_uuid()
+            .to_string();
         let mut object = json!({"metadata": {"name": "example", "uid": uid, "creationTimestamp": whole_seconds(now)}});
         let resource = ResourceRef::of(given);
         let defaults = match (resource.api_version.as_str(), resource.kind.as_str()) {
@@ -28,13 +30,18 @@ impl Server {
                 let fields = "architecture bootID containerRuntimeVersion kernelVersion kubeProxyVersion kubeletVersion machineID operatingSystem osImage systemUUID";
                 json!({"spec": {}, "status": {"nodeInfo": fields.split(' ').map(|field| (field, "")).collect::<Value>()}})
             }
-            ("v1", "PersistentVolumeClaim") => json!({"metadata": {"namespace": "default"}, "status": {"phase": "Pending"}}),
+            ("v1", "PersistentVolumeClaim") => {
+                json!({"metadata": {"namespace": "default"}, "status": {"phase": "Pending"}})
+            }
             ("v1", "PersistentVolume") => json!({"status": {"phase": "Pending"}}),
             _ => json!({}),
         };
         json_patch::merge(&mut object, &defaults);
         fill(&mut object, given);
-        Self { object, stage_wrote_status: false }
+        Self {
+            object,
+            stage_wrote_status: false,
+        }
     }
 
     pub(super) fn write(&mut self, effect: &Effect, now: Timestamp) -> Result<()> {
@@ -45,7 +52,9 @@ impl Server {
                 let finalizers = edit.apply(&self.finalizers());
                 if let Some(metadata) = self.object["metadata"].as_object_mut() {
                     metadata.remove("finalizers");
-                    metadata.extend((!finalizers.is_empty()).then(|| ("finalizers".into(), finalizers.into())));
+                    metadata.extend(
+                        (!finalizers.is_empty()).then(|| ("finalizers".into(), finalizers.into())),
+                    );
                 }
             }
             Effect::Patch(change) if patch::changes(&self.object, change)? => {
@@ -64,15 +73,31 @@ impl Server {
 
     /// Only a pod that has not ended gets a grace period.
     pub(super) fn delete_gracefully(&mut self, now: Timestamp) {
-        let ended = matches!(self.object["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
+        let ended = matches!(
+            self.object["status"]["phase"].as_str(),
+            Some("Succeeded" | "Failed")
+        );
         let grace = self.object["spec"]["terminationGracePeriodSeconds"].as_i64();
-        self.delete(now, grace.filter(|_| ResourceRef::of(&self.object).is_pod() && !ended).unwrap_or(0).max(0));
+        self.delete(
+            now,
+            grace
+                .filter(|_| ResourceRef::of(&self.object).is_pod() && !ended)
+                .unwrap_or(0)
+                .max(0),
+        );
     }
 
     pub(super) fn delete(&mut self, now: Timestamp, grace_seconds: i64) {
         let metadata = &mut self.object["metadata"];
-        if metadata["deletionGracePeriodSeconds"].as_i64().is_none_or(|current| grace_seconds < current) {
-            metadata["deletionTimestamp"] = whole_seconds(now.saturating_add(SignedDuration::from_secs(grace_seconds)).unwrap_or(now)).into();
+        if metadata["deletionGracePeriodSeconds"]
+            .as_i64()
+            .is_none_or(|current| grace_seconds < current)
+        {
+            metadata["deletionTimestamp"] = whole_seconds(
+                now.saturating_add(SignedDuration::from_secs(grace_seconds))
+                    .unwrap_or(now),
+            )
+            .into();
             metadata["deletionGracePeriodSeconds"] = grace_seconds.into();
         }
     }
