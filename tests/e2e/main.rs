@@ -1,3 +1,4 @@
 //! End-to-end tests on real components. They are one program, so that it is linked once.
 
 mod harness;
+mod runtimes;

@@ -113,6 +113,7 @@ impl Cmd {
             Ok(child) => Background {
                 command,
                 child,
+                is_collected: false,
                 stdout,
                 stderr,
             },
@@ -125,6 +126,7 @@ impl Cmd {
 pub struct Background {
     command: String,
     child: Child,
+    is_collected: bool,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
 }
@@ -182,6 +184,7 @@ impl Background {
             );
             std::thread::sleep(Duration::from_millis(10));
         }
+        self.is_collected = true;
         let code = self.child.wait().expect("it has ended").code();
         Output {
             command: self.command.clone(),
@@ -194,6 +197,10 @@ impl Background {
 
 impl Drop for Background {
     fn drop(&mut self) {
+        // Whoever has waited for it has its output.
+        if self.is_collected {
+            return;
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
@@ -240,5 +247,11 @@ impl fmt::Display for Output {
             "exit: {code}\n----- stdout\n{}----- stderr\n{}",
             self.stdout, self.stderr
         )
+    }
+}
+
+impl From<Command> for Cmd {
+    fn from(command: Command) -> Self {
+        Self(command)
     }
 }

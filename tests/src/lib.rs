@@ -7,6 +7,7 @@ mod cluster;
 mod command;
 mod components;
 mod executables;
+mod http;
 mod poll;
 mod sandbox;
 
@@ -19,6 +20,7 @@ pub use cluster::Cluster;
 pub use command::{Background, Cmd, Output};
 pub use components::{Components, cache_dir, fetch, prometheus};
 pub use executables::{cargo, kwok_path, kwokctl_path, xtask_path};
+pub use http::{Reply, WebServer, http_get};
 pub use poll::{DEADLINE, Outcome, block_on, eventually, eventually_async, eventually_within};
 pub use sandbox::Sandbox;
 
@@ -62,5 +64,8 @@ pub fn free_port() -> u16 {
 
 fn tail(text: &str, count: usize) -> String {
     let lines: Vec<&str> = text.lines().collect();
-    lines[lines.len().saturating_sub(count)..].join("\n")
+    lines[lines.len().saturating_sub(count)..]
+        .iter()
+        .map(|line| format!("{line:.300}\n"))
+        .collect()
 }

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod debian;
+mod image;
 mod matrix;
 mod test;
 
@@ -14,11 +15,14 @@ enum Task {
     Test(test::Args),
     /// Run the main job on each supported Kubernetes and etcd
     Matrix(matrix::Args),
+    /// Build the `kwok` image and the all-in-one cluster image
+    Image(image::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test(args) => test::run(args),
+        Task::Image(args) => image::run(args),
         Task::Matrix(args) => matrix::run(args),
     }
 }

@@ -8,6 +8,7 @@ mod error;
 mod etcd;
 mod files;
 mod health;
+pub mod image;
 pub mod kubeconfig;
 mod layout;
 mod lifecycle;

@@ -21,12 +21,14 @@ use futures::future::try_join_all;
 use semver::Version;
 
 use self::cache::Cache;
+pub(crate) use self::cache::{fingerprint, lock, remember, short_hash};
 use self::download::{Checksum, Download};
 pub use self::error::Error;
 pub use self::need::Need;
 pub(crate) use self::program::go_arch;
 pub use self::program::{DEFAULT_KUBE_VERSION, Program, Request, default_etcd_version};
 pub use self::progress::{Progress, Silent, Transfer};
+pub(crate) use self::version::reported as reported_version;
 
 /// The variable that pins one [`Source`].
 pub const SOURCE_VARIABLE: &str = "KWOK_ARTIFACT_SOURCE";

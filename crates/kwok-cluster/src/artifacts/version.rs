@@ -71,7 +71,7 @@ impl Wanted {
 }
 
 /// The first `x.y.z` in a program's output.
-pub(super) fn reported(output: &str) -> Option<Version> {
+pub(crate) fn reported(output: &str) -> Option<Version> {
     output
         .split(|letter: char| !letter.is_ascii_digit() && letter != '.')
         .find_map(|word| Version::parse(word).ok())

@@ -9,6 +9,7 @@ use super::draft::{
     API, CONTROLLER_MANAGER_API, Draft, ETCD_CLIENT, ETCD_PEER, INSECURE_API, KUBELET_API,
     LOOPBACK, Listener, SCHEDULER_API, reachable,
 };
+use super::log_mounts::log_mounts;
 use super::settings::{lease_seconds, slowed};
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
 use crate::pki::FRONT_PROXY_USER;
@@ -243,6 +244,9 @@ pub(super) fn simulator(inputs: &Inputs) -> Component {
         inputs.settings.metrics_api.then_some(true),
     )
     .optional_flag("v", (inputs.verbosity != 0).then_some(inputs.verbosity));
+    if inputs.is_contained(SIMULATOR) {
+        kwok.component.volumes.extend(log_mounts(inputs.documents));
+    }
     kwok.health("http", KUBELET_API, "/readyz");
     kwok.component.metric = Some(kwok.endpoint(KUBELET_API, "/metrics", None));
     kwok.component.metrics_discovery =

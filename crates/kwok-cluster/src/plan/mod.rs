@@ -1,9 +1,11 @@
 //! From configuration to components and files, with no I/O. `--dry-run` prints the plan, and a real run
 //! carries it out.
 
+mod add_ons;
 mod control_plane;
 pub(crate) mod draft;
 pub(crate) mod host;
+mod log_mounts;
 pub(crate) mod needs;
 mod patches;
 pub(crate) mod settings;
@@ -102,11 +104,13 @@ pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
                 }
                 scheduler
             }
-            _ => {
-                return Err(Error::new(format!(
-                    "the add-on {name} is not available in this kwokctl"
-                )));
-            }
+            _ => add_ons::find(name)
+                .ok_or_else(|| {
+                    Error::new(format!(
+                        "the add-on {name} is not available in this kwokctl"
+                    ))
+                })?
+                .plan(inputs, &components, &mut files),
         });
     }
     for own in &settings.own_components {

@@ -2,6 +2,7 @@
 //! readiness, rollback and snapshots are written once, above it.
 
 pub(crate) mod binary;
+mod container;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -108,6 +109,9 @@ pub(crate) trait Runtime: Send + Sync {
 
 /// The backend of that name. Does no I/O that can fail: an absent engine shows in [`Runtime::probe`].
 pub(crate) fn open(name: &str, layout: &Layout) -> Result<Box<dyn Runtime>> {
+    if let Some(containers) = container::Containers::open(name, layout) {
+        return Ok(Box::new(containers));
+    }
     match name {
         "binary" => Ok(Box::new(binary::Binary::new(layout))),
         _ if name.starts_with("kind") => Err(Error::new(format!(

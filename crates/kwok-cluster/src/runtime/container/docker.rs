@@ -1,0 +1,332 @@
+//! Docker, through its API. Only fields of API 1.41 are used.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bollard::errors::Error as ApiError;
+use bollard::models::{
+    ContainerCreateBody, HostConfig, Mount, MountType, NetworkCreateRequest, PortBinding,
+    RestartPolicy, RestartPolicyNameEnum,
+};
+use bollard::query_parameters::{
+    CreateContainerOptions, CreateImageOptions, ImportImageOptions, ListContainersOptions,
+    LogsOptions, RemoveContainerOptions, StopContainerOptions,
+};
+use futures::TryStreamExt;
+use serde_json::{Value, json};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::OnceCell;
+
+use super::docker_config::{DEFAULT_SOCKET, DockerConfig, Endpoint};
+use super::engine::{Engine, Labels, Unusable, seconds};
+use super::spec::Spec;
+use crate::artifacts::{Transfer, find_executable, search_path};
+use crate::runtime::LogMode;
+use crate::{Error, Result};
+
+/// Loading an image answers only at its end.
+const REPLY_DEADLINE_SECONDS: u64 = 600;
+
+pub(super) struct Docker {
+    config: DockerConfig,
+    endpoint: Result<Endpoint>,
+    api: OnceCell<bollard::Docker>,
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        match error {
+            ApiError::DockerResponseServerError { message, .. }
+            | ApiError::DockerStreamError { error: message } => {
+                Self::new(format!("docker: {message}"))
+            }
+            other => Self::from_cause(&other).during("docker"),
+        }
+    }
+}
+
+fn if_present<T>(result: Result<T, ApiError>) -> Result<Option<T>> {
+    match result {
+        Err(ApiError::DockerResponseServerError {
+            status_code: 404, ..
+        }) => Ok(None),
+        result => Ok(Some(result?)),
+    }
+}
+
+impl Docker {
+    pub(super) fn new(config: DockerConfig, endpoint: Result<Endpoint>) -> Self {
+        Self {
+            config,
+            endpoint,
+            api: OnceCell::new(),
+        }
+    }
+
+    async fn api(&self) -> Result<&bollard::Docker> {
+        self.api.get_or_try_init(|| self.connect()).await
+    }
+
+    async fn connect(&self) -> Result<bollard::Docker> {
+        let version = bollard::API_DEFAULT_VERSION;
+        // Connecting by hand first gives the system's own reason for a failure.
+        let api = match &self.endpoint {
+            Ok(Endpoint::Socket(path)) => {
+                tokio::net::UnixStream::connect(path)
+                    .await
+                    .map_err(|error| unreachable(path, &error))?;
+                bollard::Docker::connect_with_unix(path, REPLY_DEADLINE_SECONDS, version)?
+            }
+            Ok(Endpoint::Http(address)) => {
+                tokio::net::TcpStream::connect(address)
+                    .await
+                    .map_err(|error| unreachable(address, &error))?;
+                bollard::Docker::connect_with_http(address, REPLY_DEADLINE_SECONDS, version)?
+            }
+            Ok(Endpoint::Other) => {
+                return Err(Error::new("this Docker host needs --runtime docker-cli"));
+            }
+            Err(error) => {
+                return Err(Error::new(error.to_string()).hint(error.way_out().unwrap_or_default()));
+            }
+        };
+        Ok(api.negotiate_version().await?)
+    }
+}
+
+fn unreachable(address: &str, error: &std::io::Error) -> Error {
+    let is_installed =
+        || address != DEFAULT_SOCKET || find_executable(&search_path(), "docker").is_some();
+    let reason = match error.kind() {
+        ErrorKind::PermissionDenied => Unusable::Denied,
+        ErrorKind::NotFound if !is_installed() => Unusable::Absent,
+        _ => Unusable::Stopped,
+    };
+    reason.error("docker", &format!("{address}: {error}"))
+}
+
+#[async_trait]
+impl Engine for Docker {
+    async fn info(&self) -> Result<Value> {
+        Ok(json!(self.api().await?.info().await?))
+    }
+
+    async fn has_image(&self, image: &str) -> Result<bool> {
+        Ok(if_present(self.api().await?.inspect_image(image).await)?.is_some())
+    }
+
+    async fn pull(&self, image: &str, transfer: &dyn Transfer) -> Result<()> {
+        // Without a tag the API pulls every tag.
+        let has_tag = image
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.contains(':'));
+        let tag = (!has_tag).then(|| "latest".to_owned());
+        let options = CreateImageOptions {
+            from_image: Some(image.to_owned()),
+            tag,
+            ..CreateImageOptions::default()
+        };
+        let mut events = self.api().await?.create_image(
+            Some(options),
+            None,
+            self.config.credentials(image).await,
+        );
+        let mut layers = HashMap::new();
+        while let Some(event) = events.try_next().await? {
+            if let (Some("Downloading"), Some(detail)) =
+                (event.status.as_deref(), event.progress_detail)
+            {
+                layers.insert(
+                    event.id,
+                    [detail.current, detail.total].map(|bytes| bytes.unwrap_or(0).max(0) as u64),
+                );
+                let [done, total] =
+                    [0, 1].map(|index| layers.values().map(|layer| layer[index]).sum());
+                transfer.update(done, (total >= done).then_some(total));
+            }
+        }
+        Ok(())
+    }
+
+    async fn load(&self, archive: File) -> Result<()> {
+        let content = tokio_util::io::ReaderStream::with_capacity(
+            tokio::fs::File::from_std(archive),
+            1 << 20,
+        );
+        let options = ImportImageOptions {
+            quiet: true,
+            ..ImportImageOptions::default()
+        };
+        let events =
+            self.api()
+                .await?
+                .import_image(options, bollard::body_try_stream(content), None);
+        Ok(events.try_for_each(|_| async { Ok(()) }).await?)
+    }
+
+    async fn network_labels(&self, name: &str) -> Result<Option<Labels>> {
+        let network = if_present(self.api().await?.inspect_network(name, None).await)?;
+        Ok(network.map(|network| network.labels.into_iter().flatten().collect()))
+    }
+
+    async fn create_network(&self, name: &str, labels: &Labels) -> Result<()> {
+        let labels = Some(labels.clone().into_iter().collect());
+        let request = NetworkCreateRequest {
+            name: name.to_owned(),
+            labels,
+            ..NetworkCreateRequest::default()
+        };
+        Ok(self.api().await?.create_network(request).await.map(drop)?)
+    }
+
+    async fn remove_network(&self, name: &str) -> Result<()> {
+        if_present(self.api().await?.remove_network(name).await).map(drop)
+    }
+
+    async fn inspect(&self, container: &str) -> Result<Option<Value>> {
+        Ok(
+            if_present(self.api().await?.inspect_container(container, None).await)?
+                .map(|container| json!(container)),
+        )
+    }
+
+    async fn list(&self, label: &str) -> Result<Vec<String>> {
+        let filters = Some(HashMap::from([(
+            "label".to_owned(),
+            vec![label.to_owned()],
+        )]));
+        let options = ListContainersOptions {
+            all: true,
+            filters,
+            ..ListContainersOptions::default()
+        };
+        let containers = self.api().await?.list_containers(Some(options)).await?;
+        Ok(containers
+            .into_iter()
+            .filter_map(|container| container.id)
+            .collect())
+    }
+
+    async fn run(&self, spec: &Spec) -> Result<()> {
+        let options = CreateContainerOptions {
+            name: Some(spec.name.clone()),
+            ..CreateContainerOptions::default()
+        };
+        self.api()
+            .await?
+            .create_container(Some(options), body(spec))
+            .await?;
+        self.start(&spec.name).await
+    }
+
+    async fn start(&self, container: &str) -> Result<()> {
+        Ok(self.api().await?.start_container(container, None).await?)
+    }
+
+    async fn stop(&self, container: &str, grace: Duration) -> Result<()> {
+        let options = StopContainerOptions {
+            t: Some(seconds(grace)),
+            ..StopContainerOptions::default()
+        };
+        if_present(
+            self.api()
+                .await?
+                .stop_container(container, Some(options))
+                .await,
+        )
+        .map(drop)
+    }
+
+    async fn remove(&self, container: &str) -> Result<()> {
+        let options = RemoveContainerOptions {
+            force: true,
+            v: true,
+            ..RemoveContainerOptions::default()
+        };
+        if_present(
+            self.api()
+                .await?
+                .remove_container(container, Some(options))
+                .await,
+        )
+        .map(drop)
+    }
+
+    async fn logs(
+        &self,
+        container: &str,
+        mode: LogMode,
+        out: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<()> {
+        let options = LogsOptions {
+            follow: mode == LogMode::Follow,
+            stdout: true,
+            stderr: true,
+            ..LogsOptions::default()
+        };
+        let mut chunks = self.api().await?.logs(container, Some(options));
+        while let Some(chunk) = chunks.try_next().await? {
+            out.write_all(&chunk.into_bytes()).await?;
+            out.flush().await?;
+        }
+        Ok(())
+    }
+}
+
+fn body(spec: &Spec) -> ContainerCreateBody {
+    let mut bindings: HashMap<String, Option<Vec<PortBinding>>> = HashMap::new();
+    for port in &spec.ports {
+        let binding = PortBinding {
+            host_ip: Some(port.host.ip().to_string()),
+            host_port: Some(port.host.port().to_string()),
+        };
+        bindings
+            .entry(port.inside.clone())
+            .or_default()
+            .get_or_insert_default()
+            .push(binding);
+    }
+    let long_mounts = spec
+        .mounts
+        .iter()
+        .filter(|mount| mount.short_form().is_none())
+        .map(|mount| Mount {
+            typ: Some(MountType::BIND),
+            source: Some(mount.source.clone()),
+            target: Some(mount.target.clone()),
+            read_only: Some(mount.read_only),
+            ..Mount::default()
+        });
+    ContainerCreateBody {
+        image: Some(spec.image.clone()),
+        entrypoint: spec.entrypoint.clone().map(|entrypoint| vec![entrypoint]),
+        cmd: (!spec.args.is_empty()).then(|| spec.args.clone()),
+        env: Some(spec.env.clone()),
+        user: Some(spec.user.clone()),
+        working_dir: spec.work_dir.clone(),
+        labels: Some(spec.labels.clone().into_iter().collect()),
+        exposed_ports: Some(bindings.keys().cloned().collect()),
+        host_config: Some(HostConfig {
+            network_mode: Some(spec.network.clone()),
+            port_bindings: Some(bindings),
+            binds: Some(
+                spec.mounts
+                    .iter()
+                    .filter_map(|mount| mount.short_form())
+                    .collect(),
+            ),
+            mounts: Some(long_mounts.collect()),
+            userns_mode: spec.host_users.then(|| "host".to_owned()),
+            restart_policy: Some(RestartPolicy {
+                name: Some(RestartPolicyNameEnum::UNLESS_STOPPED),
+                maximum_retry_count: None,
+            }),
+            ..HostConfig::default()
+        }),
+        ..ContainerCreateBody::default()
+    }
+}
