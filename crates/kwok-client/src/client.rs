@@ -24,11 +24,16 @@ pub trait Transport: Send + Sync {
 #[derive(Clone)]
 pub struct Client {
     transport: Arc<dyn Transport>,
+    /// A user and their groups.
+    acting_as: Option<Arc<(String, Vec<String>)>>,
 }
 
 impl Client {
     pub fn new(transport: Arc<dyn Transport>) -> Self {
-        Self { transport }
+        Self {
+            transport,
+            acting_as: None,
+        }
     }
 
     /// Uses the current context of one kubeconfig file. `program` names us in the user agent.
@@ -48,6 +53,38 @@ impl Client {
         )))
     }
 
+    /// For a server that is not in any kubeconfig. `identity` is a certificate file and its key's.
+    pub async fn with_certificate(
+        server: &str,
+        ca: &Path,
+        identity: (&Path, &Path),
+        program: &str,
+    ) -> Result<Self, Error> {
+        Ok(Self::new(Arc::new(
+            Https::with_certificate(server, ca, identity, program).await?,
+        )))
+    }
+
+    /// Makes every request as `user`.
+    #[must_use]
+    pub fn impersonating(self, user: &str, groups: &[String]) -> Self {
+        Self {
+            acting_as: Some(Arc::new((user.to_owned(), groups.to_vec()))),
+            ..self
+        }
+    }
+
+    fn prepare(&self, mut request: Request) -> Result<Request, Error> {
+        if let Some((user, groups)) = self.acting_as.as_deref() {
+            request.impersonate = Some(user.clone());
+            request.impersonate_groups.clone_from(groups);
+        }
+        request
+            .flaw
+            .take()
+            .map_or(Ok(request), |flaw| Err(Error::Unusable(flaw)))
+    }
+
     /// Sends once and reads the reply as JSON.
     pub async fn send(&self, request: Request) -> Result<Value, Error> {
         Ok(serde_json::from_slice(&self.send_raw(request).await?)?)
@@ -56,7 +93,7 @@ impl Client {
     /// Sends once and leaves the reply unread.
     pub async fn send_raw(&self, request: Request) -> Result<Bytes, Error> {
         let timeout = request.timeout;
-        within(timeout, self.transport.fetch(checked(request)?)).await
+        within(timeout, self.transport.fetch(self.prepare(request)?)).await
     }
 
     /// Repeats the request through transient failures, for about 15 seconds.
@@ -81,7 +118,7 @@ impl Client {
         request: Request,
     ) -> Result<BoxStream<'static, Result<Bytes, Error>>, Error> {
         let timeout = request.timeout;
-        within(timeout, self.transport.open(checked(request)?)).await
+        within(timeout, self.transport.open(self.prepare(request)?)).await
     }
 }
 
@@ -89,13 +126,6 @@ impl std::fmt::Debug for Client {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Client").finish_non_exhaustive()
     }
-}
-
-fn checked(mut request: Request) -> Result<Request, Error> {
-    request
-        .flaw
-        .take()
-        .map_or(Ok(request), |flaw| Err(Error::Unusable(flaw)))
 }
 
 pub(crate) async fn within<T>(

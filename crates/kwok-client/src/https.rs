@@ -17,7 +17,10 @@ use crate::{Error, Request, Transport, error::with_causes};
 
 /// Makes `ring` the process's TLS provider. Calling it again does nothing.
 pub fn install_crypto() {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds without CMake")]
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds without CMake"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
@@ -33,8 +36,32 @@ impl Https {
         server: Option<&str>,
         program: &str,
     ) -> Result<Self, Error> {
+        Self::new(configuration(kubeconfigs, server).await?, program)
+    }
+
+    pub(crate) async fn with_certificate(
+        server: &str,
+        ca: &Path,
+        (certificate, key): (&Path, &Path),
+        program: &str,
+    ) -> Result<Self, Error> {
+        let user = serde_json::json!({"client-certificate": certificate.to_string_lossy(), "client-key": key.to_string_lossy()});
+        let kubeconfig = serde_json::from_value(serde_json::json!({
+            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": ca.to_string_lossy()}}],
+            "users": [{"name": "it", "user": user}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        }))?;
+        let config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        Self::new(
+            config.map_err(|error| unusable("cannot use the certificate", &error))?,
+            program,
+        )
+    }
+
+    fn new(mut config: kube::Config, program: &str) -> Result<Self, Error> {
         install_crypto();
-        let mut config = configuration(kubeconfigs, server).await?;
         config.default_retry = false;
         let host = config
             .cluster_url
@@ -80,6 +107,9 @@ impl Https {
         }
         if let Some(user) = &request.impersonate {
             builder = builder.header("Impersonate-User", user);
+        }
+        for group in &request.impersonate_groups {
+            builder = builder.header("Impersonate-Group", group);
         }
         let request = builder
             .body(Body::from(request.body))

@@ -47,6 +47,7 @@ pub struct Request {
     pub content_type: &'static str,
     pub accept: &'static str,
     pub impersonate: Option<String>,
+    pub(crate) impersonate_groups: Vec<String>,
     /// Covers the whole exchange, or for a watch the wait for its first reply.
     pub timeout: Duration,
     /// Why this request must not be sent.
@@ -64,6 +65,7 @@ impl Request {
             content_type: JSON,
             accept: JSON,
             impersonate: None,
+            impersonate_groups: Vec::new(),
             // Just above the apiserver's own limit, so that its clearer error comes first.
             timeout: Duration::from_secs(65),
             flaw: None,

@@ -73,7 +73,7 @@ impl Startup {
         };
         let stages = kwok_engine::in_force(config.of_kind("Stage"), &selection)?;
         if !only_objects {
-            stages.warnings.iter().for_each(warn);
+            kwok_engine::lint(&stages).iter().for_each(warn);
         }
         Ok(Self {
             settings,

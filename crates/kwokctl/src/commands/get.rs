@@ -20,6 +20,8 @@ pub(crate) enum Args {
     Kubeconfig(KubeconfigArgs),
     /// List the binaries and images that a cluster needs
     Artifacts(ArtifactsArgs),
+    /// Print the objects that install the simulator in an existing cluster
+    Manifests(super::manifests::Args),
 }
 
 #[derive(clap::Args)]
@@ -74,6 +76,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         Args::Components(Listing { output }) => components(output, context).await,
         Args::Kubeconfig(args) => kubeconfig(args, context).await,
         Args::Artifacts(args) => artifacts(args, context).await,
+        Args::Manifests(args) => super::manifests::run(&args, context),
     }
 }
 

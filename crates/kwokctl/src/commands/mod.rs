@@ -10,6 +10,7 @@ mod delete;
 mod export;
 mod get;
 mod logs;
+mod manifests;
 mod port_forward;
 mod scale;
 mod snapshot;
