@@ -251,7 +251,7 @@ impl Options {
         if let Some(version) = self
             .kube_version
             .as_mut()
-            .filter(|text| !text.starts_with('v'))
+            .filter(|text| text.starts_with(|c: char| c.is_ascii_digit()))
         {
             version.insert(0, 'v');
         }

@@ -157,7 +157,11 @@ fn simulator_documents(config: &Config) -> Vec<Value> {
         .documents
         .iter()
         .filter(|document| is_for_simulator(document.kind()))
-        .map(|document| document.value.clone())
+        .cloned()
+        .map(|mut document| {
+            kwok_api::pod_rules::resolve_log_files(&mut document);
+            document.value
+        })
         .collect()
 }
 

@@ -45,11 +45,13 @@ pub(super) fn check(
     let selection = selection(options)?;
     let stages = kwok_engine::in_force(config.of_kind("Stage"), &selection)?;
     if selection.defaults {
-        stages
-            .warnings
+        kwok_engine::lint(&stages)
             .iter()
             .for_each(|warning| printer.warn(warning));
     }
+    kwok_server::check_rules(&config.documents)?
+        .iter()
+        .for_each(|warning| printer.warn(warning));
     let kinds: BTreeSet<&str> = options
         .enable_crds
         .iter()
