@@ -1,5 +1,6 @@
 //! Project chores: tests, benchmarks, images and generated pages.
 
+mod bench;
 mod cargo;
 mod debian;
 mod image;
@@ -17,12 +18,15 @@ enum Task {
     Matrix(matrix::Args),
     /// Build the `kwok` image and the all-in-one cluster image
     Image(image::Args),
+    /// Measure speed and scale on release builds, against the targets
+    Bench(bench::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test(args) => test::run(args),
         Task::Image(args) => image::run(args),
+        Task::Bench(args) => bench::run(args),
         Task::Matrix(args) => matrix::run(args),
     }
 }

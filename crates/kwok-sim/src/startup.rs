@@ -100,9 +100,9 @@ fn load(args: &Args) -> Result<Config, Diagnostic> {
 
 fn status_frequency(config: &Config) -> Option<Duration> {
     let cluster = config.merged("KwokctlConfiguration")?;
-    cluster.value["options"]["nodeStatusUpdateFrequencyMilliseconds"]
-        .as_u64()
-        .map(Duration::from_millis)
+    let option = |name| cluster.value["options"][name].as_f64();
+    let factor = option("heartbeatFactor").filter(|factor| *factor > 0.0).unwrap_or(1.0);
+    Duration::try_from_secs_f64(option("nodeStatusUpdateFrequencyMilliseconds")? * factor / 1000.0).ok()
 }
 
 fn warn(warning: &Diagnostic) {

@@ -37,7 +37,6 @@ pub(super) struct Activity {
     pub in_slow_lane: bool,
     /// How often the simulator has corrected this Node's endpoint.
     pub repairs: u32,
-    pub kubelet_waits_for: String,
     pub last_error: Option<(Timestamp, String)>,
 }
 

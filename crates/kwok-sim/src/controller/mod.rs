@@ -4,6 +4,7 @@
 
 mod endpoint;
 mod entry;
+mod explain;
 mod host;
 mod pods;
 mod quarantine;
@@ -18,7 +19,7 @@ use futures::future::BoxFuture;
 use futures::stream::{BoxStream, FuturesUnordered};
 use jiff::Timestamp;
 use kwok_client::{Change, Request, Resource};
-use kwok_engine::{ResourceRef, StageSet, Subject};
+use kwok_engine::{ResourceRef, StageSet};
 use rand::rngs::StdRng;
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -28,7 +29,7 @@ use self::pods::Pods;
 use self::quarantine::Quarantine;
 use self::turn::Played;
 use crate::context::Context;
-use crate::explain::{Explanation, LastError, WaitingStage};
+use crate::explain::Explanation;
 use crate::nodes::{Standing, Startup};
 use crate::object;
 use crate::readiness::Pending;
@@ -390,58 +391,5 @@ impl Controller {
             addresses: self.pods.addresses_in_use(),
         };
         self.context.stats.set_load(&self.resource.kind, load);
-    }
-
-    fn explain(&self, object: &Value) -> Explanation {
-        let key = object::key(object);
-        let entry = self
-            .entries
-            .get(key.as_str())
-            .filter(|entry| *entry.uid == *object::uid(object));
-        let subject = if self.kind.is_pod() {
-            format!("its node {}", pods::node_name(object))
-        } else {
-            "it".to_owned()
-        };
-        let mut explanation = match entry.map(|entry| entry.standing) {
-            None if self.kind.is_pod() && pods::node_name(object).is_empty() => {
-                Explanation::unmanaged(
-                    "it is not scheduled to a node; `kubectl describe` shows the scheduler's reason",
-                )
-            }
-            None => Explanation::unmanaged("the simulator's watch has not shown it"),
-            Some(None) => Explanation::unmanaged("it matches a --disregard-status selector"),
-            Some(Some(Standing::Managed)) => Explanation {
-                managed: true,
-                ..Explanation::default()
-            },
-            Some(Some(standing)) => {
-                Explanation::unmanaged(format!("{subject} {}", standing.describe()))
-            }
-        };
-        explanation.stages = self
-            .in_force
-            .explain(&Subject::new(object), self.context.clock.now());
-        let Some(activity) = entry.and_then(|entry| entry.activity.as_ref()) else {
-            return explanation;
-        };
-        Explanation {
-            busy: !matches!(activity.work, Work::Idle),
-            waiting: activity
-                .schedule
-                .waiting()
-                .map(|(stage, until)| WaitingStage {
-                    stage: stage.name().into(),
-                    until,
-                }),
-            next_look: self.timers.due(&key),
-            kubelet_waits_for: Some(activity.kubelet_waits_for.clone())
-                .filter(|text| !text.is_empty()),
-            last_error: activity
-                .last_error
-                .clone()
-                .map(|(at, message)| LastError { at, message }),
-            ..explanation
-        }
     }
 }

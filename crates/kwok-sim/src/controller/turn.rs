@@ -173,7 +173,6 @@ impl Controller {
         self.set_standing(key, standing);
         if standing != Some(Standing::Managed) {
             activity.schedule = Default::default();
-            activity.kubelet_waits_for.clear();
             return match standing {
                 Some(Standing::Absent) => {
                     self.release_orphan(object).map_or(Due::Parked, Due::Chore)
@@ -213,12 +212,10 @@ impl Controller {
             tracing::warn!("{note}");
             self.logged_notes.insert(note);
         }
-        activity.kubelet_waits_for.clear();
         if let Some(mut outcome) = decision.idle_kubelet {
             for event in self.kubelet_events(object, activity, &mut outcome) {
                 self.context.recorder.record(object, event);
             }
-            activity.kubelet_waits_for = outcome.waiting_for;
         }
         let idle = match decision.turn {
             Turn::Stage(stage) => return Due::Stage(stage),

@@ -1,0 +1,73 @@
+//! Answers "why is this object not moving?".
+
+use kwok_engine::Subject;
+use serde_json::Value;
+
+use super::entry::Work;
+use super::host::Surroundings;
+use super::{Controller, pods};
+use crate::explain::{Explanation, LastError, WaitingStage};
+use crate::nodes::Standing;
+use crate::object;
+
+impl Controller {
+    pub(super) fn explain(&mut self, object: &Value) -> Explanation {
+        let key = object::key(object);
+        let entry = self
+            .entries
+            .get(key.as_str())
+            .filter(|entry| *entry.uid == *object::uid(object));
+        let subject = if self.kind.is_pod() {
+            format!("its node {}", pods::node_name(object))
+        } else {
+            "it".to_owned()
+        };
+        let mut explanation = match entry.map(|entry| entry.standing) {
+            None if self.kind.is_pod() && pods::node_name(object).is_empty() => {
+                Explanation::unmanaged(
+                    "it is not scheduled to a node; `kubectl describe` shows the scheduler's reason",
+                )
+            }
+            None => Explanation::unmanaged("the simulator's watch has not shown it"),
+            Some(None) => Explanation::unmanaged("it matches a --disregard-status selector"),
+            Some(Some(Standing::Managed)) => Explanation {
+                managed: true,
+                ..Explanation::default()
+            },
+            Some(Some(standing)) => {
+                Explanation::unmanaged(format!("{subject} {}", standing.describe()))
+            }
+        };
+        explanation.stages = self
+            .in_force
+            .explain(&Subject::new(object), self.context.clock.now());
+        if explanation.managed {
+            // Worked out afresh, since nothing is kept for a settled pod.
+            let now = self.context.clock.now();
+            let held = entry.and_then(|entry| entry.activity.as_ref()?.schedule.waiting()).is_some();
+            let mut surroundings = Surroundings { context: &self.context, pods: &mut self.pods, key: &key, may_allocate: false };
+            let kubelet = self.stages.matching(&Subject::new(object), now, &mut self.rng).kubelet;
+            explanation.kubelet_waits_for =
+                kubelet.map(|kubelet| surroundings.step_kubelet(object, now, (&kubelet.step, held, None)).waiting_for);
+        }
+        let Some(activity) = entry.and_then(|entry| entry.activity.as_ref()) else {
+            return explanation;
+        };
+        Explanation {
+            busy: !matches!(activity.work, Work::Idle),
+            waiting: activity
+                .schedule
+                .waiting()
+                .map(|(stage, until)| WaitingStage {
+                    stage: stage.name().into(),
+                    until,
+                }),
+            next_look: self.timers.due(&key),
+            last_error: activity
+                .last_error
+                .clone()
+                .map(|(at, message)| LastError { at, message }),
+            ..explanation
+        }
+    }
+}
