@@ -33,7 +33,7 @@ impl Authority {
         let mut params = parameters(name, None, &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Self {
             certificate: params.self_signed(&key)?.pem(),
             issuer: Issuer::new(params, key),
@@ -57,7 +57,7 @@ impl Authority {
                 .extended_key_usages
                 .push(ExtendedKeyUsagePurpose::ServerAuth);
         }
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Pair {
             certificate: params.signed_by(&key, &self.issuer)?.pem(),
             key: key.serialize_pem(),
@@ -102,7 +102,7 @@ pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<Pki> {
             Authority::new("kwok-front-proxy-ca")?,
         );
         let admin = api.issue(ADMIN_USER, masters, hosts)?;
-        let service_accounts = KeyPair::generate()?;
+        let service_accounts = new_key()?;
         let mut files = vec![
             (layout.pki("ca.crt"), api.certificate.clone()),
             // Only this authority signs again later, so only its key is kept.
@@ -215,4 +215,31 @@ fn subject(user: &str, groups: &[String]) -> Vec<u8> {
             }
         });
     })
+}
+
+/// Go has fast code for P-256 alone. With P-384, rcgen's default, the apiserver's connections to etcd
+/// cost seconds at each start.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_is_p256() {
+        let layout = crate::WorkDir::at("/w".into())
+            .unwrap()
+            .cluster(&"demo".parse().unwrap());
+        let pki = generate(&layout, &["localhost".to_owned()]).unwrap();
+        let keys = pki
+            .files
+            .iter()
+            .filter(|(path, _)| path.extension().unwrap() == "key");
+        let curves: Vec<_> = keys
+            .map(|(_, key)| KeyPair::from_pem(key).unwrap().algorithm())
+            .collect();
+        assert_eq!(curves, [&rcgen::PKCS_ECDSA_P256_SHA256; 7]);
+    }
 }
