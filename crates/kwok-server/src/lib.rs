@@ -53,8 +53,6 @@ pub struct Options {
     pub certificate: Option<(PathBuf, PathBuf)>,
     /// Who may use logs, exec, attach, port-forward and `/explain`.
     pub access: Access,
-    /// Lets anyone use `/explain`, for a listener that only its owner can reach.
-    pub open_explain: bool,
     /// Answers 405 for logs, exec, attach and port-forward.
     pub disable_debugging_handlers: bool,
     /// The configuration's documents. Kinds that are not the server's are passed over.
@@ -123,7 +121,6 @@ impl Server {
             simulator,
             rules,
             guard,
-            open_explain: options.open_explain,
             debugging_handlers: !options.disable_debugging_handlers,
             sessions: streams::Sessions::default(),
         });

@@ -27,7 +27,6 @@ pub(crate) struct Shared {
     pub simulator: Arc<dyn Simulator>,
     pub rules: Rules,
     pub guard: Guard,
-    pub open_explain: bool,
     pub debugging_handlers: bool,
     pub sessions: Sessions,
 }
@@ -136,9 +135,7 @@ async fn explain(
     Query(query): Pairs,
 ) -> Result<impl IntoResponse, Refusal> {
     // An explanation quotes the fields of any object that the simulator can read.
-    if !shared.open_explain {
-        shared.guard.admit(&peer)?;
-    }
+    shared.guard.admit(&peer)?;
     shared
         .simulator
         .explain(query)

@@ -235,8 +235,9 @@ fn compile<E: Entry>(
 ) -> Result<(PodSelector, Vec<E>), Diagnostic> {
     let (object, unknown) = document.decode_warning::<RuleObject<E::Spec>>()?;
     for field in unknown {
-        // Ignoring a misspelt part of a selector would open the rule to more pods.
-        if field.path().starts_with("spec.selector.") {
+        // Ignoring a misspelt selector, or part of one, would open the rule to more pods.
+        let in_spec = field.path().strip_prefix("spec.").unwrap_or_default();
+        if in_spec.starts_with("selector.") || kwok_api::nearest(in_spec, ["selector"]).is_some() {
             return Err(field.with_severity(Severity::Error));
         }
         warnings.push(field);
