@@ -1,5 +1,7 @@
 //! End-to-end tests on real components. They are one program, so that it is linked once.
 
 mod harness;
+mod kubelet;
+mod kubelet_api;
 mod runtimes;
 mod simulator;
