@@ -1,7 +1,10 @@
 //! End-to-end tests on real components. They are one program, so that it is linked once.
 
+mod config;
 mod harness;
 mod kubelet;
 mod kubelet_api;
 mod runtimes;
+mod scale;
 mod simulator;
+mod yaml_snapshots;

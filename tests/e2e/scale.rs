@@ -9,17 +9,28 @@ const NODES: &str = "/api/v1/nodes";
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 fn names(objects: &[Value]) -> Vec<&str> {
-    objects.iter().filter_map(|object| object["metadata"]["name"].as_str()).collect()
+    objects
+        .iter()
+        .filter_map(|object| object["metadata"]["name"].as_str())
+        .collect()
 }
 
 fn is_ready(object: &Value) -> bool {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
     conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 fn managers(object: &Value) -> Vec<&str> {
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries.filter_map(|entry| entry["manager"].as_str()).collect()
+    let entries = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    entries
+        .filter_map(|entry| entry["manager"].as_str())
+        .collect()
 }
 
 #[test]
@@ -34,7 +45,9 @@ fn sets_grow_shrink_and_load_directly() {
 }
 
 fn nodes_arrive_ready_and_the_oldest_stay(cluster: &Cluster) {
-    let output = cluster.kwokctl("scale node --replicas 12 --param .allocatable.cpu=8 --wait 2m").ok();
+    let output = cluster
+        .kwokctl("scale node --replicas 12 --param .allocatable.cpu=8 --wait 2m")
+        .ok();
     assert_eq!(output, "");
     let nodes = cluster.list(NODES);
     assert_eq!(nodes.len(), 12);
@@ -42,7 +55,10 @@ fn nodes_arrive_ready_and_the_oldest_stay(cluster: &Cluster) {
         assert!(is_ready(node) && node["spec"]["taints"].is_null(), "{node}");
         assert_eq!(node["status"]["capacity"]["cpu"], "8");
         assert!(node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64() > Some(0));
-        assert!(!managers(node).contains(&"kwok"), "the simulator had to write: {node}");
+        assert!(
+            !managers(node).contains(&"kwok"),
+            "the simulator had to write: {node}"
+        );
     }
 
     // The lowest free serial is used again, and its node is then the youngest.
@@ -61,7 +77,9 @@ fn nodes_arrive_ready_and_the_oldest_stay(cluster: &Cluster) {
 }
 
 fn pods_are_waited_for(cluster: &Cluster) {
-    cluster.kwokctl("scale pod web --replicas 20 --serial-length 2 --wait 2m").ok();
+    cluster
+        .kwokctl("scale pod web --replicas 20 --serial-length 2 --wait 2m")
+        .ok();
     let pods = cluster.list(PODS);
     assert_eq!((pods.len(), names(&pods)[19]), (20, "web-19"));
     assert!(pods.iter().all(|pod| pod["status"]["phase"] == "Running"));
@@ -70,63 +88,132 @@ fn pods_are_waited_for(cluster: &Cluster) {
 }
 
 fn failures_exit_non_zero(cluster: &Cluster) {
-    let error = cluster.kwokctl("scale pod --replicas 500 -n absent").fails();
-    assert!(error.contains("namespaces \"absent\" not found") && error.contains("not attempted"), "{error}");
+    let error = cluster
+        .kwokctl("scale pod --replicas 500 -n absent")
+        .fails();
+    assert!(
+        error.contains("namespaces \"absent\" not found") && error.contains("not attempted"),
+        "{error}"
+    );
 
     let stuck = "scale pod stuck --param '.nodeSelector.disk=\"none\"' --wait 1s";
     eventually("the scheduler's reason to be shown", || {
         let error = cluster.kwokctl(stuck).fails();
-        error.contains("stuck-000000: Pending: 0/1 nodes are available").then_some(()).ok_or(error)
+        error
+            .contains("stuck-000000: Pending: 0/1 nodes are available")
+            .then_some(())
+            .ok_or(error)
     });
-    cluster.kwokctl("scale pod stuck --replicas 0 --wait 2m").ok();
+    cluster
+        .kwokctl("scale pod stuck --replicas 0 --wait 2m")
+        .ok();
 }
 
 fn any_kind_on_any_cluster(cluster: &Cluster) {
     let namespace = cluster.namespace("tenants");
     // A sandbox of its own knows the cluster only by its kubeconfig.
     let stranger = Sandbox::new();
-    let scale = || stranger.kwokctl("scale --wait 2m --kubeconfig").arg(cluster.kubeconfig());
+    let scale = || {
+        stranger
+            .kwokctl("scale --wait 2m --kubeconfig")
+            .arg(cluster.kubeconfig())
+    };
     scale()
-        .words(&format!("tenant --replicas 3 --param .pods=1 -n {namespace} --config"))
+        .words(&format!(
+            "tenant --replicas 3 --param .pods=1 -n {namespace} --config"
+        ))
         .arg(repository("examples/scale-custom-resource/tenants.yaml"))
         .ok();
     let deployments = cluster.list(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"));
-    assert_eq!(deployments[2]["metadata"]["annotations"]["example.com/gateway"], "10.200.0.3");
-    assert!(deployments.iter().all(|deployment| deployment["status"]["readyReplicas"] == 1));
+    assert_eq!(
+        deployments[2]["metadata"]["annotations"]["example.com/gateway"],
+        "10.200.0.3"
+    );
+    assert!(
+        deployments
+            .iter()
+            .all(|deployment| deployment["status"]["readyReplicas"] == 1)
+    );
 
-    scale().words("node foreign --param '.podCIDRs=[\"10.99.0.0/24\"]'").ok();
+    scale()
+        .words("node foreign --param '.podCIDRs=[\"10.99.0.0/24\"]'")
+        .ok();
     let node = cluster.get(&format!("{NODES}/foreign-000000")).unwrap();
-    assert!(is_ready(&node) && managers(&node).contains(&"kwok"), "{node}");
+    assert!(
+        is_ready(&node) && managers(&node).contains(&"kwok"),
+        "{node}"
+    );
 }
 
 fn loaded_objects_are_ordinary(cluster: &Cluster) {
     let flags = "--param '.labels.pool=\"bulk\"' --param '.podCIDRs=[\"10.128.0.0/24\"]' --param .allocatable.pods=3";
-    cluster.kwokctl(&format!("scale node bulk --replicas 70 --direct --wait 2m {flags}")).ok();
+    cluster
+        .kwokctl(&format!(
+            "scale node bulk --replicas 70 --direct --wait 2m {flags}"
+        ))
+        .ok();
     let node = cluster.get(&format!("{NODES}/bulk-000069")).unwrap();
-    assert!(is_ready(&node) && node["spec"]["taints"].is_null(), "{node}");
+    assert!(
+        is_ready(&node) && node["spec"]["taints"].is_null(),
+        "{node}"
+    );
     assert_eq!(node["spec"]["podCIDR"], "10.128.69.0/24");
-    let lease = cluster.get("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/bulk-000069");
-    assert_eq!(lease.unwrap()["metadata"]["ownerReferences"][0]["uid"], node["metadata"]["uid"]);
+    let lease =
+        cluster.get("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/bulk-000069");
+    assert_eq!(
+        lease.unwrap()["metadata"]["ownerReferences"][0]["uid"],
+        node["metadata"]["uid"]
+    );
 
     let on_bulk = "--param '.nodeSelector.pool=\"bulk\"' --direct --wait 2m";
-    cluster.kwokctl(&format!("scale pod placed --replicas 140 --spread {on_bulk}")).ok();
-    cluster.kwokctl(&format!("scale pod scheduled --replicas 5 {on_bulk}")).ok();
+    cluster
+        .kwokctl(&format!(
+            "scale pod placed --replicas 140 --spread {on_bulk}"
+        ))
+        .ok();
+    cluster
+        .kwokctl(&format!("scale pod scheduled --replicas 5 {on_bulk}"))
+        .ok();
     let pods = cluster.list(PODS);
-    let distinct = |pointer: &str| pods.iter().filter_map(|pod| pod.pointer(pointer)?.as_str()).collect::<BTreeSet<_>>().len();
-    assert_eq!(["/metadata/uid", "/status/podIP", "/spec/nodeName"].map(distinct), [145, 145, 70]);
+    let distinct = |pointer: &str| {
+        pods.iter()
+            .filter_map(|pod| pod.pointer(pointer)?.as_str())
+            .collect::<BTreeSet<_>>()
+            .len()
+    };
+    assert_eq!(
+        ["/metadata/uid", "/status/podIP", "/spec/nodeName"].map(distinct),
+        [145, 145, 70]
+    );
     assert!(pods.iter().all(is_ready));
-    assert_eq!(pods[0]["spec"]["containers"][0]["imagePullPolicy"], "Always");
-    assert!(!managers(&pods[0]).contains(&"kwok-kubelet"), "the simulator had to write: {}", pods[0]);
+    assert_eq!(
+        pods[0]["spec"]["containers"][0]["imagePullPolicy"],
+        "Always"
+    );
+    assert!(
+        !managers(&pods[0]).contains(&"kwok-kubelet"),
+        "the simulator had to write: {}",
+        pods[0]
+    );
     cluster.kubectl("label pod placed-000000 seen=yes").ok();
     cluster.kubectl("delete pod placed-000000").ok();
 
     cluster.kubectl("run taken-000001 --image mine").ok();
-    let error = cluster.kwokctl("scale pod taken --replicas 3 --direct").fails();
+    let error = cluster
+        .kwokctl("scale pod taken --replicas 3 --direct")
+        .fails();
     assert!(error.contains("taken-000001"), "{error}");
-    let image = |name: &str| cluster.get(&format!("{PODS}/{name}")).unwrap()["spec"]["containers"][0]["image"].clone();
-    assert_eq!([image("taken-000001"), image("taken-000002")], ["mine", "busybox"]);
+    let image = |name: &str| {
+        cluster.get(&format!("{PODS}/{name}")).unwrap()["spec"]["containers"][0]["image"].clone()
+    };
+    assert_eq!(
+        [image("taken-000001"), image("taken-000002")],
+        ["mine", "busybox"]
+    );
 
-    let error = cluster.kwokctl("scale pod bad --direct --param '.containers[0].name=\"No Good\"'").fails();
+    let error = cluster
+        .kwokctl("scale pod bad --direct --param '.containers[0].name=\"No Good\"'")
+        .fails();
     assert!(error.contains("spec.containers[0].name"), "{error}");
     assert!(cluster.get(&format!("{PODS}/bad-000000")).is_none());
 
@@ -135,8 +222,12 @@ fn loaded_objects_are_ordinary(cluster: &Cluster) {
         "apiVersion: config.kwok.x-k8s.io/v1alpha1\nkind: KwokctlResource\nmetadata: {name: service}\n\
          template: '{apiVersion: v1, kind: Service, spec: {ports: [{port: 80}]}}'\n",
     );
-    cluster.kwokctl("scale service --direct --config service.yaml").ok();
-    let service = cluster.get("/api/v1/namespaces/default/services/service-000000").unwrap();
+    cluster
+        .kwokctl("scale service --direct --config service.yaml")
+        .ok();
+    let service = cluster
+        .get("/api/v1/namespaces/default/services/service-000000")
+        .unwrap();
     assert!(service["spec"]["clusterIP"].is_string());
 }
 
@@ -148,8 +239,15 @@ fn a_users_node_stage_is_not_bypassed(cluster: &Cluster) {
     );
     cluster.kwokctl("scale node gated").ok();
     let node = cluster.get(&format!("{NODES}/gated-000000")).unwrap();
-    let by_kwokctl = node["metadata"]["managedFields"].as_array().unwrap().iter().find(|entry| entry["manager"] == "kwokctl");
-    assert!(!by_kwokctl.unwrap().to_string().contains("f:conditions"), "{node}");
+    let by_kwokctl = node["metadata"]["managedFields"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|entry| entry["manager"] == "kwokctl");
+    assert!(
+        !by_kwokctl.unwrap().to_string().contains("f:conditions"),
+        "{node}"
+    );
 }
 
 #[test]
