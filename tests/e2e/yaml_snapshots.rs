@@ -300,6 +300,22 @@ fn other_peoples_files_restore(cluster: &Cluster) {
         );
     }
 
+    let typed = "apiVersion: v1\r\nkind: Pod\r\nmetadata: {name: typed, labels: {size: '5'}}\r\nspec:\r\n  hostNetwork: 'true'\r\n  \
+        containers: [{name: a, image: a, ports: [{containerPort: '80'}], livenessProbe: {grpc: {port: '81'}}}]";
+    let utf16: Vec<u8> = format!("\u{feff}{typed}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    restore("-").stdin(utf16).ok();
+    let pod = cluster
+        .get("/api/v1/namespaces/default/pods/typed")
+        .unwrap();
+    assert_eq!(
+        pod["spec"]["containers"][0]["ports"][0]["containerPort"],
+        80
+    );
+    assert_eq!(pod["metadata"]["labels"]["size"], "5");
+
     let object = |kind: &str, name: &str| {
         format!("---\n{{apiVersion: v1, kind: {kind}, metadata: {{name: {name}}}}}\n")
     };

@@ -54,11 +54,14 @@ impl Source {
     }
 
     pub(crate) fn point(&self, line: usize, column: usize, message: String) -> Diagnostic {
-        Diagnostic::error(&self.label, message).at(
-            line + self.first_line - 1,
-            column,
-            self.line(line),
-        )
+        let text = self.line(line);
+        let diagnostic =
+            Diagnostic::error(&self.label, message).at(line + self.first_line - 1, column, text);
+        match text.trim_start().as_bytes() {
+            [b'`', b'`', b'`', ..] => diagnostic.hint("remove the Markdown code fence"),
+            [b'/', b'/' | b'*', ..] => diagnostic.hint("a comment starts with `#`"),
+            _ => diagnostic,
+        }
     }
 }
 

@@ -128,6 +128,10 @@ impl<'a> Builder<'a> {
             let event = self.next()?;
             let is_merge = match &event {
                 Event::MappingEnd => return Ok(Value::Object(map)),
+                // In JSON with comments, YAML would take the comment for a part of the next key.
+                Event::Scalar(text, ScalarStyle::Plain, ..) if scalar::is_foreign_comment(text) => {
+                    return Err(self.fail("this is not a YAML or JSON comment"));
+                }
                 Event::Scalar(text, ScalarStyle::Plain, ..) => text == "<<",
                 _ => false,
             };

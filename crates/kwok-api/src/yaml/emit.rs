@@ -154,6 +154,7 @@ fn looks_typed(text: &str) -> bool {
 fn looks_like_syntax(text: &str) -> bool {
     text.starts_with(|c| " ?:,[]{}#&*!|>'\"%@`".contains(c))
         || text == "-"
+        || scalar::is_foreign_comment(text)
         || ["- ", "---", "..."].iter().any(|s| text.starts_with(s))
         || text.ends_with([' ', ':'])
         || (text.contains(' ') && (text.contains(": ") || text.contains(" #")))

@@ -107,10 +107,18 @@ fn explain(source: &Source, error: SyntaxError) -> Diagnostic {
             .point(line, column, "a tab is used for indentation".to_owned())
             .hint("YAML allows only spaces there; replace the tabs");
     }
+    let no_break_space = [line, line.max(2) - 1].into_iter().find_map(|near| {
+        let column = text_of(near).chars().position(|c| c == '\u{a0}')?;
+        Some((near, column))
+    });
+    if let Some((line, column)) = no_break_space {
+        let message = format!("{}, near a no-break space (U+00A0)", error.message);
+        return source
+            .point(line, column, message)
+            .hint("replace it with a plain space");
+    }
     let diagnostic = source.point(line, error.column, error.message);
-    if text_of(line).contains('\u{a0}') {
-        diagnostic.hint("the line has a no-break space (U+00A0); replace it with a plain space")
-    } else if text_of(line).contains("{{") {
+    if text_of(line).contains("{{") {
         diagnostic.hint("put a template in quotes or in a `|` block")
     } else {
         diagnostic

@@ -18,6 +18,10 @@ pub(super) fn resolve(text: &str) -> Option<Value> {
     }
 }
 
+pub(super) fn is_foreign_comment(text: &str) -> bool {
+    (text.starts_with("//") || text.starts_with("/*")) && text.contains(' ')
+}
+
 fn number(text: &str) -> Option<Number> {
     integer(text).or_else(|| float(text))
 }

@@ -101,6 +101,24 @@ fn unreadable_text_gives_the_line_and_the_cause() {
 }
 
 #[test]
+fn text_pasted_from_a_page_gets_its_cause() {
+    let error = |text: &str| yaml::read_documents(text.as_bytes(), "f").unwrap_err();
+    let no_break = error("a:\u{a0}1\nb: 2\n").summary();
+    assert!(
+        no_break.starts_with("f:1:3: ") && no_break.contains("no-break space"),
+        "{no_break}"
+    );
+    assert_eq!(
+        error("```yaml\na: 1\n```\n").hint_text(),
+        Some("remove the Markdown code fence")
+    );
+    assert_eq!(
+        error("{\n// note\n\"a\": 1}").hint_text(),
+        Some("a comment starts with `#`")
+    );
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let mut bomb = format!("l0: &l0 {}\n", "x".repeat(10_000));
     for level in 1..12 {

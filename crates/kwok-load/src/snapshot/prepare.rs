@@ -73,6 +73,49 @@ fn unmerge_label_keys(value: &mut Value) {
     }
 }
 
+/// Takes the quotes off the numbers or booleans that the server's `complaint` is about. Only the
+/// server knows each field's type. False if that changes nothing.
+pub(super) fn unquote(object: &mut Value, complaint: &str) -> bool {
+    // Such as: cannot unmarshal string into Go struct field DeploymentSpec.spec.replicas of type int32
+    let field = complaint.split_once("cannot unmarshal string into Go struct field ");
+    let Some((path, go_type)) = field.and_then(|(_, rest)| rest.split_once(" of type ")) else {
+        return false;
+    };
+    let path: Vec<&str> = path.split('.').collect();
+    ["int", "bool", "float"]
+        .iter()
+        .any(|name| go_type.starts_with(name))
+        && unquote_at(object, &path)
+}
+
+fn unquote_at(value: &mut Value, path: &[&str]) -> bool {
+    match (&mut *value, path) {
+        (Value::Array(items), _) => {
+            items
+                .iter_mut()
+                .map(|item| unquote_at(item, path))
+                .filter(|&changed| changed)
+                .count()
+                > 0
+        }
+        (Value::String(text), []) => match serde_json::from_str(text) {
+            Ok(parsed @ (Value::Number(_) | Value::Bool(_))) => {
+                *value = parsed;
+                true
+            }
+            _ => false,
+        },
+        // Go's own type names are mixed in with the keys.
+        (Value::Object(_), [step, rest @ ..]) if step.starts_with(char::is_uppercase) => {
+            unquote_at(value, rest)
+        }
+        (Value::Object(fields), [key, rest @ ..]) => fields
+            .get_mut(*key)
+            .is_some_and(|field| unquote_at(field, rest)),
+        _ => false,
+    }
+}
+
 /// Drops a Service's addresses and node ports, for the server to choose. False if it had none.
 pub(super) fn release_allocations(service: &mut Value) -> bool {
     let before = service["spec"].clone();

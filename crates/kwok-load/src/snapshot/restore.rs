@@ -454,9 +454,8 @@ impl<'a> Restore<'a> {
     async fn revisit(&self, at: usize) {
         let write = async {
             self.writer(at)?
-                .update(self.linked(at).await?.object)
+                .update(&mut self.linked(at).await?.object)
                 .await
-                .map(drop)
         };
         self.retract(at, write.await);
     }

@@ -38,10 +38,19 @@ impl Writer<'_> {
         mut stored: Value,
         existing: Existing,
     ) -> Result<Written, Error> {
-        let mut body = prepare::creatable(&stored);
+        loop {
+            match self.put_once(&mut stored, existing).await {
+                Err(error) if prepare::unquote(&mut stored, &error.to_string()) => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn put_once(&self, stored: &mut Value, existing: Existing) -> Result<Written, Error> {
+        let mut body = prepare::creatable(stored);
         let mut created = self.create(&body).await;
         let mut change = None;
-        if type_of(&stored) == ("", "Service")
+        if type_of(stored) == ("", "Service")
             && created
                 .as_ref()
                 .is_err_and(|error| error.code() == Some(422))
@@ -67,8 +76,8 @@ impl Writer<'_> {
             }
             Err(error) => return Err(error.into()),
         };
-        let uid = adopt_uid(&mut stored, &live);
-        match self.finish(&stored, live).await {
+        let uid = adopt_uid(stored, &live);
+        match self.finish(stored, live).await {
             Err(error) if error.is_conflict() => self.update(stored).await?,
             finished => finished?,
         }
@@ -81,7 +90,7 @@ impl Writer<'_> {
 
     async fn meet(
         &self,
-        stored: Value,
+        stored: &mut Value,
         live: &Value,
         existing: Existing,
     ) -> Result<Written, Error> {
@@ -100,20 +109,20 @@ impl Writer<'_> {
     }
 
     /// Makes an existing object what `stored` is.
-    pub(super) async fn update(&self, mut stored: Value) -> Result<(), Error> {
+    pub(super) async fn update(&self, stored: &mut Value) -> Result<(), Error> {
         let mut attempt = 0;
         loop {
             let live = self.send(self.get()).await?;
-            adopt_uid(&mut stored, &live);
-            let mut body = prepare::writable(&stored);
+            adopt_uid(stored, &live);
+            let mut body = prepare::writable(stored);
             body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            if type_of(&stored) == ("", "Service")
+            if type_of(stored) == ("", "Service")
                 && live["spec"]["clusterIP"] != stored["spec"]["clusterIP"]
             {
                 prepare::release_allocations(&mut body);
             }
             let write = async {
-                self.finish(&stored, self.replace("", &body, FIELD_MANAGER).await?)
+                self.finish(stored, self.replace("", &body, FIELD_MANAGER).await?)
                     .await
             };
             match write.await {

@@ -188,8 +188,10 @@ async fn export(mut args: ExportArgs, context: &Context) -> anyhow::Result<()> {
     let kubeconfigs = std::env::split_paths(&args.kubeconfig).filter(|path| path != Path::new(""));
     let kubeconfigs: Vec<PathBuf> = kubeconfigs.map(expand_home).collect();
     let kubeconfigs: Vec<&Path> = kubeconfigs.iter().map(PathBuf::as_path).collect();
-    let client = Client::connect(&kubeconfigs, None, "kwokctl").await?;
-    ensure!(args.user.is_none(), "--as is not supported");
+    let mut client = Client::connect(&kubeconfigs, None, "kwokctl").await?;
+    if let Some(user) = &args.user {
+        client = client.impersonating(user, &args.groups);
+    }
     args.filter.retain(|name| !name.is_empty());
     let options = SaveOptions {
         purpose: Purpose::Export(if args.include_secrets {
