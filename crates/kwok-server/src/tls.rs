@@ -45,14 +45,7 @@ pub(crate) fn acceptor(files: Option<&(PathBuf, PathBuf)>) -> Result<TlsAcceptor
             read_certificates(certificate)?,
             PrivateKeyDer::from_pem_file(key).map_err(|error| unusable(key.display(), error))?,
         ),
-        None => {
-            let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])
-                .map_err(|error| unusable(WHAT, error))?;
-            (
-                vec![made.cert.der().clone()],
-                PrivatePkcs8KeyDer::from(made.signing_key.serialize_der()).into(),
-            )
-        }
+        None => self_signed().map_err(|error| unusable(WHAT, error))?,
     };
     let builder = ServerConfig::builder_with_provider(provider()?)
         .with_safe_default_protocol_versions()
@@ -65,6 +58,15 @@ pub(crate) fn acceptor(files: Option<&(PathBuf, PathBuf)>) -> Result<TlsAcceptor
         .with_single_cert(chain, key)
         .map_err(|error| unusable(WHAT, error))?;
     Ok(Arc::new(config).into())
+}
+
+fn self_signed() -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), rcgen::Error> {
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+    Ok((
+        vec![certificate.der().clone()],
+        PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+    ))
 }
 
 /// Checks only that a client holds the key of the certificate that it shows. Who signed it is

@@ -7,6 +7,7 @@ mod random_pod;
 #[path = "../../../crates/kwok-engine/tests/kubelet/recording.rs"]
 mod recording;
 mod replay;
+mod stages;
 mod workloads;
 
 use std::sync::{Arc, Mutex};
@@ -22,13 +23,15 @@ use serde_json::{Value, json};
 fn recordings_outages_and_drains() {
     let config = std::fs::read_to_string(repository("examples/node-outage/cluster.yaml")).unwrap();
     let cluster = Cluster::with_config(&config, "--nodes 3");
-    let scenarios: [fn(&Cluster); 6] = [
+    let scenarios: [fn(&Cluster); 8] = [
         replay::recordings_end_as_on_a_real_kubelet,
         replay::random_pods_end_when_deleted,
         nodes::outage_example,
         nodes::pods_of_a_returning_node_turn_ready_again,
         nodes::drain_respects_a_disruption_budget,
         jobs::batch_queue_example,
+        stages::a_step_steers_the_pods_that_it_selects,
+        stages::a_waiting_stage_goes_first_and_its_status_is_left_alone,
     ];
     std::thread::scope(|scope| {
         for scenario in scenarios {

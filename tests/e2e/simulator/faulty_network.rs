@@ -55,15 +55,22 @@ struct Proxy {
 
 impl Proxy {
     async fn start(client: Client) -> (Arc<Self>, String) {
-        let proxy = Arc::new(Self { client, rng: Mutex::new(StdRng::seed_from_u64(1)), faults: AtomicUsize::new(0) });
+        let proxy = Arc::new(Self {
+            client,
+            rng: Mutex::new(StdRng::seed_from_u64(1)),
+            faults: AtomicUsize::new(0),
+        });
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let weak = Arc::downgrade(&proxy);
         tokio::spawn(async move {
             while let (Ok((stream, _)), Some(proxy)) = (listener.accept().await, weak.upgrade()) {
-                let service = hyper::service::service_fn(move |request| proxy.clone().relay(request));
+                let service =
+                    hyper::service::service_fn(move |request| proxy.clone().relay(request));
                 let io = hyper_util::rt::TokioIo::new(stream);
-                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(io, service));
+                tokio::spawn(
+                    hyper::server::conn::http1::Builder::new().serve_connection(io, service),
+                );
             }
         });
         (proxy, url)
@@ -73,25 +80,44 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let mut request = Request::raw(head.method, head.uri.to_string());
         request.body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-        let patch_types = [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(PatchType::media_type);
+        let patch_types =
+            [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(PatchType::media_type);
         let stated = head.headers.get("content-type");
-        request.content_type =
-            patch_types.into_iter().find(|known| stated.is_some_and(|stated| stated == known)).unwrap_or("application/json");
+        request.content_type = patch_types
+            .into_iter()
+            .find(|known| stated.is_some_and(|stated| stated == known))
+            .unwrap_or("application/json");
 
         let (fails, applied, resets) = {
             let mut rng = self.rng.lock().unwrap();
-            (rng.random_bool(0.1), rng.random::<bool>(), rng.random::<bool>())
+            (
+                rng.random_bool(0.1),
+                rng.random::<bool>(),
+                rng.random::<bool>(),
+            )
         };
         if fails {
             self.faults.fetch_add(1, Ordering::Relaxed);
             if applied && request.method != Method::GET {
                 let _ = self.client.send_raw(request).await;
             }
-            return if resets { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(refusal(502, "", "injected")) };
+            return if resets {
+                Err(io::ErrorKind::ConnectionReset.into())
+            } else {
+                Ok(refusal(502, "", "injected"))
+            };
         }
         match self.client.open(request).await {
-            Ok(chunks) => Ok(Reply::new(StreamBody::new(chunks.map_ok(Frame::data).map_err(io::Error::other)).boxed_unsync())),
-            Err(kwok_client::Error::Status { code, reason, message, .. }) => Ok(refusal(code, &reason, &message)),
+            Ok(chunks) => Ok(Reply::new(
+                StreamBody::new(chunks.map_ok(Frame::data).map_err(io::Error::other))
+                    .boxed_unsync(),
+            )),
+            Err(kwok_client::Error::Status {
+                code,
+                reason,
+                message,
+                ..
+            }) => Ok(refusal(code, &reason, &message)),
             Err(error) => Err(io::Error::other(error)),
         }
     }
@@ -99,7 +125,10 @@ impl Proxy {
 
 fn refusal(code: u16, reason: &str, message: &str) -> Reply {
     let body = Full::from(json!({"reason": reason, "message": message}).to_string());
-    http::Response::builder().status(code).body(body.map_err(io::Error::other).boxed_unsync()).unwrap()
+    http::Response::builder()
+        .status(code)
+        .body(body.map_err(io::Error::other).boxed_unsync())
+        .unwrap()
 }
 
 #[test]
@@ -109,29 +138,65 @@ fn a_thousand_pods_start_and_go_through_a_faulty_network() {
     let (proxy, url) = block_on(Proxy::start(client.clone()));
     cluster.write("stages.yaml", STAGES_IN_STEPS);
     let flags = "--kubeconfig= --manage-all-nodes --node-lease-duration-seconds 400 --cidr 10.0.0.0/16 -c stages.yaml";
-    let mut kwok = cluster.kwok(&format!("{flags} --stages kubelet --master {url}")).spawn();
+    let mut kwok = cluster
+        .kwok(&format!("{flags} --stages kubelet --master {url}"))
+        .spawn();
     for node in 0..10 {
         create_node(&cluster, &format!("n{node}"), &json!({}));
     }
     let create = |index: usize| {
-        let case = if index.is_multiple_of(3) { "steps" } else { "plain" };
+        let case = if index.is_multiple_of(3) {
+            "steps"
+        } else {
+            "plain"
+        };
         let pod = pod(&format!("p{index}"), &format!("n{}", index % 10), case);
         client.send_raw(Request::create(&Resource::pods(), "default", &pod))
     };
-    block_on(futures::stream::iter(0..1000).map(create).buffer_unordered(8).try_collect::<Vec<_>>()).unwrap();
+    block_on(
+        futures::stream::iter(0..1000)
+            .map(create)
+            .buffer_unordered(8)
+            .try_collect::<Vec<_>>(),
+    )
+    .unwrap();
 
-    for unfinished in ["fieldSelector=status.phase!%3DRunning", "labelSelector=case%3Dsteps,!done"] {
-        eventually(unfinished, || cluster.list(&format!("{PODS}?limit=1&{unfinished}")).is_empty());
+    for unfinished in [
+        "fieldSelector=status.phase!%3DRunning",
+        "labelSelector=case%3Dsteps,!done",
+    ] {
+        eventually(unfinished, || {
+            cluster
+                .list(&format!("{PODS}?limit=1&{unfinished}"))
+                .is_empty()
+        });
     }
     let pods = cluster.list(PODS);
     assert_eq!(pods.len(), 1000);
     assert_addresses_are_unique(&pods);
 
-    let delete = |index: usize| client.send_raw(Request::delete(&Resource::pods(), "default", &format!("p{index}")));
-    block_on(futures::stream::iter(0..1000).map(delete).buffer_unordered(8).try_collect::<Vec<_>>()).unwrap();
-    eventually("every pod to go", || cluster.list(&format!("{PODS}?limit=1")).is_empty());
+    let delete = |index: usize| {
+        client.send_raw(Request::delete(
+            &Resource::pods(),
+            "default",
+            &format!("p{index}"),
+        ))
+    };
+    block_on(
+        futures::stream::iter(0..1000)
+            .map(delete)
+            .buffer_unordered(8)
+            .try_collect::<Vec<_>>(),
+    )
+    .unwrap();
+    eventually("every pod to go", || {
+        cluster.list(&format!("{PODS}?limit=1")).is_empty()
+    });
     assert!(proxy.faults.load(Ordering::Relaxed) > 250);
-    assert_eq!(cluster.list("/api/v1/events?fieldSelector=reason%3DStageFailed"), [] as [Value; 0]);
+    assert_eq!(
+        cluster.list("/api/v1/events?fieldSelector=reason%3DStageFailed"),
+        [] as [Value; 0]
+    );
     kwok.signal(Signal::TERM);
     kwok.wait().success();
 }

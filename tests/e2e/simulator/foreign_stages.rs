@@ -6,24 +6,40 @@ use super::*;
 
 fn drive_a_deployment_and_a_job(cluster: &Cluster) {
     cluster.kwokctl("scale node --replicas 2 --wait 3m").ok();
-    cluster.kubectl("create deployment web --image web --replicas 3").ok();
+    cluster
+        .kubectl("create deployment web --image web --replicas 3")
+        .ok();
     cluster.kubectl("create job once --image once").ok();
-    cluster.kubectl("wait --timeout 3m --for jsonpath={.status.availableReplicas}=3 deployment/web").ok();
-    cluster.kubectl("wait --timeout 3m --for condition=Complete job/once").ok();
+    cluster
+        .kubectl("wait --timeout 3m --for jsonpath={.status.availableReplicas}=3 deployment/web")
+        .ok();
+    cluster
+        .kubectl("wait --timeout 3m --for condition=Complete job/once")
+        .ok();
     let pods = cluster.list(PODS);
     assert_addresses_are_unique(&pods);
     // The kubelet model would have given each container an ID.
-    assert!(pods.iter().all(|pod| pod["status"]["containerStatuses"][0]["containerID"].is_null()));
+    assert!(
+        pods.iter()
+            .all(|pod| pod["status"]["containerStatuses"][0]["containerID"].is_null())
+    );
     cluster.kubectl("delete deployment/web job/once").ok();
     eventually("the pods to go", || cluster.list(PODS).is_empty());
 }
 
 #[test]
 fn upstreams_sets_drive_a_deployment_and_a_job() {
-    let Some(stages) = corpus("kwok/stage") else { return };
-    for sets in [&["fast"][..], &["node/fast", "node/heartbeat-with-lease", "pod/general"]] {
+    let Some(stages) = corpus("kwok/stage") else {
+        return;
+    };
+    for sets in [
+        &["fast"][..],
+        &["node/fast", "node/heartbeat-with-lease", "pod/general"],
+    ] {
         let cluster = Cluster::unborn();
-        let configs = sets.iter().flat_map(|set| ["--config".into(), stages.join(set)]);
+        let configs = sets
+            .iter()
+            .flat_map(|set| ["--config".into(), stages.join(set)]);
         cluster.kwokctl("create cluster").args(configs).ok();
         drive_a_deployment_and_a_job(&cluster);
     }
@@ -35,11 +51,18 @@ fn our_general_and_volume_sets_work_live() {
     let spec = json!({"storageClassName": "kwok-volume", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     cluster.apply(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec}));
     drive_a_deployment_and_a_job(&cluster);
-    let claim = cluster.wait_for("/api/v1/namespaces/default/persistentvolumeclaims/data", "Bound", |claim| {
-        claim["status"]["phase"] == "Bound"
+    let claim = cluster.wait_for(
+        "/api/v1/namespaces/default/persistentvolumeclaims/data",
+        "Bound",
+        |claim| claim["status"]["phase"] == "Bound",
+    );
+    let volume = format!(
+        "/api/v1/persistentvolumes/{}",
+        claim["spec"]["volumeName"].as_str().unwrap()
+    );
+    cluster.wait_for(&volume, "Bound", |volume| {
+        volume["status"]["phase"] == "Bound"
     });
-    let volume = format!("/api/v1/persistentvolumes/{}", claim["spec"]["volumeName"].as_str().unwrap());
-    cluster.wait_for(&volume, "Bound", |volume| volume["status"]["phase"] == "Bound");
     cluster.kubectl("delete pvc data").ok();
     cluster.wait_gone(&volume);
 }
@@ -58,7 +81,9 @@ spec:
 
 #[test]
 fn a_custom_resource_is_played_as_another_user_once_its_kind_is_served() {
-    let Some(stage) = corpus("users/kubevirt__kubevirt__vmi-ready.yaml") else { return };
+    let Some(stage) = corpus("users/kubevirt__kubevirt__vmi-ready.yaml") else {
+        return;
+    };
     let cluster = Cluster::create("--disable kube-scheduler");
     cluster.kubectl("apply -f").arg(stage).ok();
     assert!(wait_stage(&cluster, "vmi-ready", "KindNotWatched").contains("does not serve"));
@@ -81,9 +106,21 @@ fn a_custom_resource_is_played_as_another_user_once_its_kind_is_served() {
 
     // The impersonated account has no rights yet, which shows that it is the one being used.
     let user = "system:serviceaccount:kubevirt:kubevirt-controller";
-    assert!(wait_event(&cluster, "vm", "StageFailed")["message"].as_str().unwrap().contains(user));
-    cluster.kubectl(&format!("create clusterrolebinding kubevirt --clusterrole cluster-admin --user {user}")).ok();
+    assert!(
+        wait_event(&cluster, "vm", "StageFailed")["message"]
+            .as_str()
+            .unwrap()
+            .contains(user)
+    );
+    cluster
+        .kubectl(&format!(
+            "create clusterrolebinding kubevirt --clusterrole cluster-admin --user {user}"
+        ))
+        .ok();
     let path = "/apis/kubevirt.io/v1/namespaces/default/virtualmachineinstances/vm";
     let running = cluster.wait_for(path, "Running", |vm| vm["status"]["phase"] == "Running");
-    assert_eq!(running["status"]["phaseTransitionTimestamps"][1]["phase"], "Running");
+    assert_eq!(
+        running["status"]["phaseTransitionTimestamps"][1]["phase"],
+        "Running"
+    );
 }

@@ -14,7 +14,13 @@ fn stage_objects_play_true_and_explain_themselves() {
     create_pod(&cluster, &pod("settled", NODE, "jitter"));
     cluster.wait_phase("default", "settled", "Running");
     cluster.apply(include_str!("lifecycle.yaml"));
-    for stage in ["slow-start", "bounded-delete", "spinner", "refused", "endless"] {
+    for stage in [
+        "slow-start",
+        "bounded-delete",
+        "spinner",
+        "refused",
+        "endless",
+    ] {
         wait_stage(&cluster, stage, "Compiled");
     }
     assert!(wait_stage(&cluster, "misspelt", "CompileFailed").contains("matchExpressions"));
@@ -45,17 +51,30 @@ fn slow_pod(name: &str, delay: &str) -> Value {
 }
 
 fn explain(cluster: &Cluster, name: &str) -> Value {
-    serde_json::from_str(&cluster.kwokctl(&format!("stage explain pod/{name} -o json")).ok()).unwrap()
+    serde_json::from_str(
+        &cluster
+            .kwokctl(&format!("stage explain pod/{name} -o json"))
+            .ok(),
+    )
+    .unwrap()
 }
 
 fn a_failed_pod_stays_failed(cluster: &Cluster) {
     create_pod(cluster, &pod("failed", NODE, "slow"));
     sleep(Duration::from_secs(1));
-    patch_pod(cluster, "failed", "status", &json!({"status": {"phase": "Failed"}}));
+    patch_pod(
+        cluster,
+        "failed",
+        "status",
+        &json!({"status": {"phase": "Failed"}}),
+    );
     // Once a pod made later has started, the first one's stage would have fired.
     create_pod(cluster, &pod("after-failed", NODE, "slow"));
     cluster.wait_phase("default", "after-failed", "Running");
-    assert_eq!(cluster.get(&pod_path("failed")).unwrap()["status"]["phase"], "Failed");
+    assert_eq!(
+        cluster.get(&pod_path("failed")).unwrap()["status"]["phase"],
+        "Failed"
+    );
 }
 
 fn a_new_pod_never_gets_its_predecessors_stage(cluster: &Cluster) {
@@ -74,7 +93,12 @@ fn unrelated_edits_do_not_restart_the_wait(cluster: &Cluster) {
     create_pod(cluster, &pod("edited", NODE, "slow"));
     eventually("the stage to fire while edits keep coming", || {
         let label = born.elapsed().as_millis().to_string();
-        patch_pod(cluster, "edited", "", &json!({"metadata": {"labels": {"edit": label}}}));
+        patch_pod(
+            cluster,
+            "edited",
+            "",
+            &json!({"metadata": {"labels": {"edit": label}}}),
+        );
         sleep(Duration::from_millis(300));
         cluster.get(&pod_path("edited")).unwrap()["status"]["phase"] == "Running"
     });
@@ -84,15 +108,27 @@ fn unrelated_edits_do_not_restart_the_wait(cluster: &Cluster) {
 
 fn a_changed_delay_chooses_again(cluster: &Cluster) {
     create_pod(cluster, &slow_pod("patient", "1h"));
-    let waiting = eventually("a waiting stage", || Some(explain(cluster, "patient")["waiting"].clone()).filter(Value::is_object));
+    let waiting = eventually("a waiting stage", || {
+        Some(explain(cluster, "patient")["waiting"].clone()).filter(Value::is_object)
+    });
     assert_eq!(waiting["stage"], "slow-start");
     let until: jiff::Timestamp = waiting["until"].as_str().unwrap().parse().unwrap();
     assert!(until.duration_since(jiff::Timestamp::now()).as_mins() > 50);
     let text = cluster.kwokctl("stage explain pod/patient").ok();
-    for expected in ["Managed: yes", "slow-start", "short-jitter: does not match", "found \"Pending\""] {
+    for expected in [
+        "Managed: yes",
+        "slow-start",
+        "short-jitter: does not match",
+        "found \"Pending\"",
+    ] {
         assert!(text.contains(expected), "no {expected:?} in\n{text}");
     }
-    patch_pod(cluster, "patient", "", &json!({"metadata": {"annotations": {"delay": "0s"}}}));
+    patch_pod(
+        cluster,
+        "patient",
+        "",
+        &json!({"metadata": {"annotations": {"delay": "0s"}}}),
+    );
     cluster.wait_phase("default", "patient", "Running");
 }
 
@@ -101,7 +137,12 @@ fn an_unreadable_delay_is_reported(cluster: &Cluster) {
     create_pod(cluster, &slow_pod("unreadable", "soon"));
     cluster.wait_phase("default", "unreadable", "Running");
     assert!(born.elapsed() >= SLOW_START);
-    assert!(wait_event(cluster, "unreadable", "StageWarning")["message"].as_str().unwrap().contains("soon"));
+    assert!(
+        wait_event(cluster, "unreadable", "StageWarning")["message"]
+            .as_str()
+            .unwrap()
+            .contains("soon")
+    );
 }
 
 fn a_jitter_below_the_duration_does_not_shorten_it(cluster: &Cluster) {
@@ -126,8 +167,19 @@ fn a_stage_that_matches_itself_is_slowed(cluster: &Cluster) {
     spinning["metadata"]["annotations"] = json!({"turns": "0"});
     let born = Instant::now();
     create_pod(cluster, &spinning);
-    assert!(wait_event(cluster, "spin", "StageWarning")["message"].as_str().unwrap().contains("spinner"));
-    let turns = |pod: &Value| pod["metadata"]["annotations"]["turns"].as_str().unwrap().parse::<u64>().unwrap();
+    assert!(
+        wait_event(cluster, "spin", "StageWarning")["message"]
+            .as_str()
+            .unwrap()
+            .contains("spinner")
+    );
+    let turns = |pod: &Value| {
+        pod["metadata"]["annotations"]["turns"]
+            .as_str()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
     let pod = cluster.wait_for(&pod_path("spin"), "nine turns", |pod| turns(pod) >= 9);
     assert!(turns(&pod) <= 6 + born.elapsed().as_secs());
     assert_eq!(pod["status"]["phase"], "Running");
@@ -138,18 +190,38 @@ fn failing_stages_are_reported_and_stall_nothing(cluster: &Cluster) {
         create_pod(cluster, &pod(case, NODE, case));
         let event = wait_event(cluster, case, "StageFailed");
         assert_eq!(event["type"], "Warning");
-        assert!(event["message"].as_str().unwrap().contains(cause), "{event}");
+        assert!(
+            event["message"].as_str().unwrap().contains(cause),
+            "{event}"
+        );
         cluster.wait_phase("default", case, "Running");
         let last_error = explain(cluster, case)["lastError"]["message"].clone();
-        assert!(last_error.as_str().is_some_and(|message| message.contains(cause)), "{last_error}");
+        assert!(
+            last_error
+                .as_str()
+                .is_some_and(|message| message.contains(cause)),
+            "{last_error}"
+        );
     }
 }
 
 fn unmanaged_pods_say_why(cluster: &Cluster) {
     create_pod(cluster, &pod("early", "late-node", "plain"));
-    eventually("the reason", || explain(cluster, "early")["unmanagedBecause"] == "its node late-node does not exist");
+    eventually("the reason", || {
+        explain(cluster, "early")["unmanagedBecause"] == "its node late-node does not exist"
+    });
     create_node(cluster, "late-node", &json!({}));
     cluster.wait_phase("default", "early", "Running");
-    assert!(cluster.kwokctl("stage explain pod/nobody").fails().contains("not found"));
-    assert!(cluster.kwokctl("stage explain nokind/x").fails().contains("nokind"));
+    assert!(
+        cluster
+            .kwokctl("stage explain pod/nobody")
+            .fails()
+            .contains("not found")
+    );
+    assert!(
+        cluster
+            .kwokctl("stage explain nokind/x")
+            .fails()
+            .contains("nokind")
+    );
 }

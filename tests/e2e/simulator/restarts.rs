@@ -42,7 +42,11 @@ fn the_simulator_resumes_after_every_kind_of_restart() {
 
     make_orphans(&cluster, "killed");
     let pid = std::fs::read_to_string(cluster.dir().join("pids/kwok-controller.pid")).unwrap();
-    kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    kill_process(
+        Pid::from_raw(pid.trim().parse().unwrap()).unwrap(),
+        Signal::KILL,
+    )
+    .unwrap();
     delete_orphans(&cluster, "killed");
     cluster.kwokctl("start cluster").ok();
     expect_orphans_released(&cluster, "killed");
@@ -60,12 +64,17 @@ fn the_simulator_resumes_after_every_kind_of_restart() {
 
 fn start_more_pods(cluster: &Cluster, batch: &str) {
     for index in 0..5 {
-        create_pod(cluster, &pod(&format!("{batch}-{index}"), "steady", "plain"));
+        create_pod(
+            cluster,
+            &pod(&format!("{batch}-{index}"), "steady", "plain"),
+        );
     }
     // Half of the 200 seconds for which the old leases would hold a new identity off.
     let pods = eventually_within(Duration::from_secs(100), "new pods to run", || {
         let pods = cluster.list(&format!("{PODS}?labelSelector=case%3Dplain"));
-        pods.iter().all(|pod| pod["status"]["phase"] == "Running").then_some(pods)
+        pods.iter()
+            .all(|pod| pod["status"]["phase"] == "Running")
+            .then_some(pods)
     });
     assert_addresses_are_unique(&pods);
 }
@@ -79,10 +88,21 @@ fn make_orphans(cluster: &Cluster, node: &str) {
         orphan["metadata"]["finalizers"] = finalizers;
         create_pod(cluster, &orphan);
         let running = cluster.wait_phase("default", &name, "Running");
-        assert!(running["metadata"]["finalizers"].to_string().contains("kwok.x-k8s.io/fake"));
-        patch_pod(cluster, &name, "status", &json!({"status": {"phase": "Failed"}}));
+        assert!(
+            running["metadata"]["finalizers"]
+                .to_string()
+                .contains("kwok.x-k8s.io/fake")
+        );
+        patch_pod(
+            cluster,
+            &name,
+            "status",
+            &json!({"status": {"phase": "Failed"}}),
+        );
     }
-    cluster.send(Request::delete(&Resource::nodes(), "", node)).unwrap();
+    cluster
+        .send(Request::delete(&Resource::nodes(), "", node))
+        .unwrap();
 }
 
 fn delete_orphans(cluster: &Cluster, node: &str) {
@@ -92,18 +112,30 @@ fn delete_orphans(cluster: &Cluster, node: &str) {
 
 fn expect_orphans_released(cluster: &Cluster, node: &str) {
     cluster.wait_gone(&pod_path(&format!("{node}-ours")));
-    cluster.wait_for(&pod_path(&format!("{node}-shared")), "only the foreign finalizer", |pod| {
-        pod["metadata"]["finalizers"] == json!(["example.com/keep"])
-    });
+    cluster.wait_for(
+        &pod_path(&format!("{node}-shared")),
+        "only the foreign finalizer",
+        |pod| pod["metadata"]["finalizers"] == json!(["example.com/keep"]),
+    );
 }
 
 fn leases_come_back(cluster: &Cluster) {
     let path = format!("{LEASES}/steady");
     let first = cluster.get(&path).unwrap();
-    cluster.send(Request::delete(&Resource::leases(), "kube-node-lease", "steady")).unwrap();
-    cluster.wait_for(&path, "a new lease", |lease| lease["metadata"]["uid"] != first["metadata"]["uid"]);
+    cluster
+        .send(Request::delete(
+            &Resource::leases(),
+            "kube-node-lease",
+            "steady",
+        ))
+        .unwrap();
+    cluster.wait_for(&path, "a new lease", |lease| {
+        lease["metadata"]["uid"] != first["metadata"]["uid"]
+    });
 
-    cluster.send(Request::delete(&Resource::nodes(), "", "steady")).unwrap();
+    cluster
+        .send(Request::delete(&Resource::nodes(), "", "steady"))
+        .unwrap();
     let node = create_node(cluster, "steady", &json!({}));
     cluster.wait_for(&path, "the new node as owner", |lease| {
         lease["metadata"]["ownerReferences"][0]["uid"] == node["metadata"]["uid"]

@@ -10,8 +10,11 @@ use super::*;
 
 /// Writes `account.yaml`, a kubeconfig with the token of the ServiceAccount `kwok-controller`.
 fn use_service_account(cluster: &Cluster) {
-    let token = cluster.kubectl("-n kube-system create token kwok-controller").ok();
-    let mut config: Value = serde_json::from_str(&cluster.kwokctl("get kubeconfig -o json").ok()).unwrap();
+    let token = cluster
+        .kubectl("-n kube-system create token kwok-controller")
+        .ok();
+    let mut config: Value =
+        serde_json::from_str(&cluster.kwokctl("get kubeconfig -o json").ok()).unwrap();
     config["users"][0]["user"] = json!({"token": token.trim()});
     cluster.write("account.yaml", config.to_string());
 }
@@ -19,7 +22,11 @@ fn use_service_account(cluster: &Cluster) {
 /// Starts `kwok` and waits for its plain-HTTP probes.
 fn start(cluster: &Cluster, flags: &str) -> Background {
     let address = format!("127.0.0.1:{}", free_port());
-    let kwok = cluster.kwok(&format!("--kubeconfig account.yaml --server-address {address} {flags}")).spawn();
+    let kwok = cluster
+        .kwok(&format!(
+            "--kubeconfig account.yaml --server-address {address} {flags}"
+        ))
+        .spawn();
     for path in ["/healthz", "/readyz"] {
         eventually(path, || {
             let mut stream = std::net::TcpStream::connect(&address).ok()?;
@@ -48,26 +55,49 @@ fn run_a_pod(cluster: &Cluster, node: &str) {
 
 fn holder(cluster: &Cluster, node: &str) -> String {
     let lease = cluster.get(&format!("{LEASES}/{node}")).unwrap_or_default();
-    lease["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned()
+    lease["spec"]["holderIdentity"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 #[test]
 fn kwok_runs_under_our_manifests_and_instances_share_nodes() {
     let cluster = Cluster::create("--disable kwok-controller,kube-scheduler");
     cluster.apply(cluster.kwokctl("get manifests").ok());
-    cluster.kubectl("wait --for condition=Established crd --all").ok();
+    cluster
+        .kubectl("wait --for condition=Established crd --all")
+        .ok();
     cluster.apply(cluster.kwokctl("get manifests --stages fast").ok());
     use_service_account(&cluster);
-    let config = cluster.get("/api/v1/namespaces/kube-system/configmaps/kwok").unwrap();
+    let config = cluster
+        .get("/api/v1/namespaces/kube-system/configmaps/kwok")
+        .unwrap();
     cluster.write("kwok.yaml", config["data"]["kwok.yaml"].as_str().unwrap());
 
     // By lease: whoever comes first keeps a node, and the other takes over when it stops.
-    let (first, second) = (start(&cluster, "-c kwok.yaml"), start(&cluster, "-c kwok.yaml"));
+    let (first, second) = (
+        start(&cluster, "-c kwok.yaml"),
+        start(&cluster, "-c kwok.yaml"),
+    );
     let nodes: Vec<_> = (0..8).map(|index| format!("shared-{index}")).collect();
-    nodes.iter().for_each(|node| drop(create_node(&cluster, node, &json!({}))));
+    nodes
+        .iter()
+        .for_each(|node| drop(create_node(&cluster, node, &json!({}))));
     nodes.iter().for_each(|node| run_a_pod(&cluster, node));
-    assert!(cluster.list(LEASES).iter().all(|lease| lease["spec"]["leaseTransitions"].is_null()));
-    for stage in ["node-initialize", "node-heartbeat-with-lease", "pod-ready", "pod-complete", "pod-delete"] {
+    assert!(
+        cluster
+            .list(LEASES)
+            .iter()
+            .all(|lease| lease["spec"]["leaseTransitions"].is_null())
+    );
+    for stage in [
+        "node-initialize",
+        "node-heartbeat-with-lease",
+        "pod-ready",
+        "pod-complete",
+        "pod-delete",
+    ] {
         wait_stage(&cluster, stage, "Compiled");
     }
     let mut logs = stop(first);
@@ -84,7 +114,10 @@ fn kwok_runs_under_our_manifests_and_instances_share_nodes() {
     let team = |name: &str| {
         create_node(&cluster, name, &json!({"team": name}));
         let own = format!("--manage-nodes-with-label-selector team={name} --lease-identity {name}");
-        start(&cluster, &format!("{empty} {own} --node-lease-duration-seconds 40"))
+        start(
+            &cluster,
+            &format!("{empty} {own} --node-lease-duration-seconds 40"),
+        )
     };
     create_node(&cluster, "nobodys", &json!({"team": "none"}));
     let _instances = [team("red"), team("blue")];
@@ -93,32 +126,50 @@ fn kwok_runs_under_our_manifests_and_instances_share_nodes() {
         assert_eq!(holder(&cluster, name), name);
     }
     assert_eq!(holder(&cluster, "nobodys"), "");
-    assert_ne!(condition(&cluster.get("/api/v1/nodes/nobodys").unwrap(), "Ready")["status"], "True");
+    assert_ne!(
+        condition(&cluster.get("/api/v1/nodes/nobodys").unwrap(), "Ready")["status"],
+        "True"
+    );
 }
 
 #[test]
 fn kwok_runs_under_upstreams_install() {
-    let Some(upstream) = corpus("kwok") else { return };
+    let Some(upstream) = corpus("kwok") else {
+        return;
+    };
     let cluster = Cluster::create("--disable kwok-controller,kube-scheduler");
     cluster.kubectl("delete crd --all").ok();
-    cluster.kubectl("create -f").arg(upstream.join("crd/bases")).ok();
-    cluster.kubectl("wait --for condition=Established crd --all").ok();
+    cluster
+        .kubectl("create -f")
+        .arg(upstream.join("crd/bases"))
+        .ok();
+    cluster
+        .kubectl("wait --for condition=Established crd --all")
+        .ok();
     cluster.kubectl("apply -k").arg(upstream.join("rbac")).ok();
-    cluster.kubectl("apply -k").arg(upstream.join("stage/fast")).ok();
+    cluster
+        .kubectl("apply -k")
+        .arg(upstream.join("stage/fast"))
+        .ok();
     use_service_account(&cluster);
     std::fs::copy(upstream.join("kwok/kwok.yaml"), cluster.path("kwok.yaml")).unwrap();
 
     let kwok = start(&cluster, "--config=kwok.yaml --node-ip=127.0.0.1");
     create_node(&cluster, "plain", &json!({}));
     run_a_pod(&cluster, "plain");
-    assert_eq!(wait_node_ready(&cluster, "plain")["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"], 10247);
+    assert_eq!(
+        wait_node_ready(&cluster, "plain")["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"],
+        10247
+    );
     wait_stage(&cluster, "pod-ready", "Compiled");
 
     // Upstream's RBAC does not reach ConfigMaps.
     let spec = json!({"resourceRef": {"kind": "ConfigMap"}, "selector": {}, "next": {}});
     cluster.apply(json!({"apiVersion": "kwok.x-k8s.io/v1alpha1", "kind": "Stage", "metadata": {"name": "maps"}, "spec": spec}));
     assert!(wait_stage(&cluster, "maps", "KindNotWatched").contains("forbidden"));
-    cluster.kubectl("delete stage maps pod-ready pod-complete pod-delete").ok();
+    cluster
+        .kubectl("delete stage maps pod-ready pod-complete pod-delete")
+        .ok();
     stop(kwok);
 
     // Upstream's CRD has no kubelet step, so the model comes by flag.
@@ -132,20 +183,38 @@ fn kwok_runs_under_upstreams_install() {
 fn kwok_refuses_mistakes_before_it_connects() {
     let sandbox = Sandbox::new();
     sandbox.write("stage.yaml", "apiVersion: kwok.x-k8s.io/v1alpha1\nkind: Stage\nmetadata: {name: s}\nspec: {resourceRef: {kind: Pod}}\n");
-    sandbox.write("zero.yaml", "kind: KwokConfiguration\noptions: {podPlayStageParallelism: 0}\n");
+    sandbox.write(
+        "zero.yaml",
+        "kind: KwokConfiguration\noptions: {podPlayStageParallelism: 0}\n",
+    );
     for (flags, expected) in [
         ("", "--manage-all-nodes"),
-        ("--manage-all-nodes --manage-single-node a", "more than one way"),
-        ("--manage-nodes-with-label-selector 'a in'", "--manage-nodes-with-label-selector"),
+        (
+            "--manage-all-nodes --manage-single-node a",
+            "more than one way",
+        ),
+        (
+            "--manage-nodes-with-label-selector 'a in'",
+            "--manage-nodes-with-label-selector",
+        ),
         ("--manage-all-nodes --cidr 10.0.0.0", "--cidr"),
         ("--manage-all-nodes --enable-crds stage", "the kinds are"),
-        ("--manage-all-nodes --enable-crds Stage -c stage.yaml", "stage.yaml:2"),
-        ("--manage-all-nodes -c zero.yaml", "podPlayStageParallelism is 0"),
+        (
+            "--manage-all-nodes --enable-crds Stage -c stage.yaml",
+            "stage.yaml:2",
+        ),
+        (
+            "--manage-all-nodes -c zero.yaml",
+            "podPlayStageParallelism is 0",
+        ),
         ("--manage-all-nodes -c absent.yaml", "absent.yaml"),
         ("--manage-all-nodes --no-such-flag", "--no-such-flag"),
     ] {
         let output = sandbox.kwok(flags).run();
-        assert!(output.code == Some(1) && output.stderr.contains(expected), "{output}");
+        assert!(
+            output.code == Some(1) && output.stderr.contains(expected),
+            "{output}"
+        );
     }
     assert!(sandbox.kwok("--version").ok().starts_with("kwok version v"));
 }
