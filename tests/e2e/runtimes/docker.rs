@@ -96,7 +96,9 @@ fn an_unusable_engine_says_why_and_detection_passes_it_over() {
 
     let _listener = UnixListener::bind(&socket).unwrap();
     std::fs::set_permissions(&socket, PermissionsExt::from_mode(0o000)).unwrap();
-    let user = Unprivileged::new(&sandbox, NOBODY);
+    std::fs::set_permissions(sandbox.path(""), PermissionsExt::from_mode(0o755)).unwrap();
+    let theirs = Sandbox::new();
+    let user = Unprivileged::new(&theirs, NOBODY);
     for runtime in ["docker", "docker-cli"] {
         assert_says(
             user.kwokctl("create cluster --runtime")
@@ -159,13 +161,10 @@ fn a_failed_or_interrupted_creation_is_undone() {
             .stdin(format!("{head}componentsPatches: [{patch}]"))
     };
     let message = patch(
-        "{name: kube-apiserver, extraVolumes: [{hostPath: typo, mountPath: /x, readOnly: true}]}",
+        "{name: kube-apiserver, extraVolumes: [{hostPath: typo, mountPath: /x, pathType: Directory}]}",
     )
     .fails();
-    assert!(
-        message.contains("typo") && message.contains("does not exist"),
-        "{message}"
-    );
+    assert!(message.contains("typo"), "{message}");
     assert!(!cluster.path("typo").exists());
     assert_undone();
 

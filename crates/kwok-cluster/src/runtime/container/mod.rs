@@ -221,9 +221,6 @@ impl Runtime for Containers {
             }
             _ => {}
         }
-        for volume in &component.volumes {
-            spec::prepare(&component.name, volume)?;
-        }
         let started = async {
             self.ensure_network().await?;
             if let Some(container) = existing {

@@ -4,12 +4,12 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use kwok_api::kwokctl::{Component, Volume};
+use kwok_api::kwokctl::Component;
 
 use super::dialect::Dialect;
 use super::engine::{Info, Labels};
+use crate::Layout;
 use crate::artifacts::short_hash;
-use crate::{Error, Layout, Result};
 
 /// Tells a cluster's containers from those of a cluster with the same name in another work directory.
 pub(super) const OWNER: &str = "kwok.x-k8s.io/directory";
@@ -167,38 +167,4 @@ fn is_system_path(path: &Path) -> bool {
     SYSTEM_TREES.iter().any(|tree| path.starts_with(tree))
         || path.components().count() <= 2
         || std::env::home_dir().is_some_and(|home| home.starts_with(path))
-}
-
-/// Makes sure that a volume's source exists.
-pub(super) fn prepare(component: &str, volume: &Volume) -> Result<()> {
-    let path = &volume.host_path;
-    let kind = volume.path_type.as_deref().unwrap_or_default();
-    let refuse = |what: &str| {
-        Error::new(format!(
-            "cannot mount {} into {component}: {what}",
-            path.display()
-        ))
-    };
-    if !volume.mount_path.starts_with('/') {
-        return Err(refuse(&format!(
-            "the mountPath {:?} is not absolute",
-            volume.mount_path
-        )));
-    }
-    if !path.exists() {
-        match kind {
-            "DirectoryOrCreate" => fs_err::create_dir_all(path)?,
-            "" if !volume.read_only => fs_err::create_dir_all(path)?,
-            "FileOrCreate" => fs_err::write(path, "")?,
-            _ => {
-                return Err(refuse("it does not exist")
-                    .hint("create it, or give the volume pathType: DirectoryOrCreate"));
-            }
-        }
-    }
-    match kind {
-        "Directory" | "DirectoryOrCreate" if !path.is_dir() => Err(refuse("it is not a directory")),
-        "File" | "FileOrCreate" if !path.is_file() => Err(refuse("it is not a file")),
-        _ => Ok(()),
-    }
 }
