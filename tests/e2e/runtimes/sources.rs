@@ -158,6 +158,8 @@ fn images_are_pulled_or_else_built_from_a_verified_release() {
     assert_eq!(image("kube-scheduler"), custom);
     assert!(!output.stderr.contains("Building"), "{output}");
     assert_eq!(site.targets().len(), 2);
+    // An image in use would only lose its name.
+    kwokctl("delete cluster").ok();
 }
 
 #[test]
