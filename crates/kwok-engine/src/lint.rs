@@ -198,7 +198,9 @@ fn never_starts(first: &Stage, plain: &Timeline) -> Option<Diagnostic> {
             "Node stages in files replace the default ones; add `--stages node` to keep those beside them",
         ),
     };
-    (!starts).then(|| {
+    // After a draw, one play does not show what the other outcome would have done.
+    let had_draw = plain.entries.iter().any(|entry| !entry.rivals.is_empty() && entry.at.is_zero());
+    (!starts && !had_draw).then(|| {
         first
             .document()
             .warning("spec.resourceRef.kind", message)

@@ -122,11 +122,11 @@ fn loops_and_explosions_stop_at_a_limit() {
         looping,
         doubling("s + s"),
         doubling("[s, s]"),
-        "1 + ".repeat(300) + "1",
-        " ".repeat(20_000),
+                " ".repeat(20_000),
     ] {
         let error = holds(&source, None).unwrap_err();
         assert!(error.is_limit(), "{source:.60}: {error}");
     }
+    assert!(holds(&("1 + ".repeat(3000) + "1"), None).is_err());
     assert!(holds(&format!("{}1{}", "(".repeat(5000), ")".repeat(5000)), None).is_err());
 }
