@@ -14,6 +14,7 @@ mod manifests;
 mod port_forward;
 mod scale;
 mod snapshot;
+mod stage;
 mod start_stop;
 mod wrapped;
 
@@ -44,6 +45,9 @@ pub(crate) enum Command {
     /// View or tidy the configuration
     #[command(subcommand)]
     Config(config::Args),
+    /// Check, play, list and explain the stages that drive objects
+    #[command(subcommand)]
+    Stage(stage::Args),
     /// Print the log of a component, or the audit log
     Logs(logs::Args),
     /// Write a cluster's logs to a directory
@@ -80,6 +84,7 @@ impl Command {
             Self::Scale(args) => scale::run(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
             Self::Config(args) => config::run(args, context),
+            Self::Stage(args) => stage::run(args, context).await,
             Self::Logs(args) => logs::run(args, context).await,
             Self::Export(args) => export::run(args, context).await,
             Self::PortForward(args) => port_forward::run(args, context).await,
