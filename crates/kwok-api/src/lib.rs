@@ -10,6 +10,7 @@ mod kwok_configuration;
 pub mod kwokctl;
 mod kwokctl_resource;
 mod label_selector;
+pub mod metrics;
 pub mod pod_rules;
 mod quantity;
 pub mod stage;

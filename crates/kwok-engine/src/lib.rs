@@ -22,6 +22,7 @@ pub mod kubelet;
 mod limits;
 mod lint;
 mod matching;
+pub mod metrics;
 pub mod patch;
 mod schedule;
 mod schema;

@@ -199,7 +199,10 @@ fn never_starts(first: &Stage, plain: &Timeline) -> Option<Diagnostic> {
         ),
     };
     // After a draw, one play does not show what the other outcome would have done.
-    let had_draw = plain.entries.iter().any(|entry| !entry.rivals.is_empty() && entry.at.is_zero());
+    let had_draw = plain
+        .entries
+        .iter()
+        .any(|entry| !entry.rivals.is_empty() && entry.at.is_zero());
     (!starts && !had_draw).then(|| {
         first
             .document()

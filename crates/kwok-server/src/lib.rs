@@ -8,6 +8,7 @@ mod auth;
 mod exec;
 mod listener;
 mod logs;
+mod metrics;
 mod port_forward;
 mod refusal;
 mod routes;
@@ -59,6 +60,10 @@ pub struct Options {
     pub documents: Vec<Document>,
     /// The kinds that come from the cluster instead, as in `--enable-crds`.
     pub live_kinds: Vec<String>,
+    /// Serves `metrics.k8s.io` to these callers: the apiserver, with its front-proxy certificate.
+    pub metrics_api: Option<Access>,
+    /// Adds the built-in Metric and usage rules for kinds that nothing supplies. `metrics_api` implies it.
+    pub default_metrics: bool,
 }
 
 /// Why the server cannot start.
@@ -93,10 +98,11 @@ pub struct Server {
 impl Server {
     /// Loads the rules and certificates and takes the port. It sends no request yet.
     pub async fn bind(
-        options: Options,
+        mut options: Options,
         client: Client,
         simulator: Arc<dyn Simulator>,
     ) -> Result<Self, Error> {
+        metrics::add_defaults(&mut options)?;
         let mut sources = Sources::new(&options.documents, Some((&client, &options.live_kinds)));
         let rules = Rules::load(&mut sources)?;
         let Sources {
@@ -121,6 +127,11 @@ impl Server {
             simulator,
             rules,
             guard,
+            metrics_guard: options
+                .metrics_api
+                .as_ref()
+                .map(auth::Guard::new)
+                .transpose()?,
             debugging_handlers: !options.disable_debugging_handlers,
             sessions: streams::Sessions::default(),
         });

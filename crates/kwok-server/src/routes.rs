@@ -13,6 +13,7 @@ use kwok_api::pod_rules::{Attach, Exec, Forward, Log};
 use kwok_client::Client;
 
 use crate::auth::{Guard, Peer};
+use crate::metrics::{self, Metrics};
 use crate::refusal::Refusal;
 use crate::rules::{PodRules, Sources};
 use crate::streams::Sessions;
@@ -27,6 +28,8 @@ pub(crate) struct Shared {
     pub simulator: Arc<dyn Simulator>,
     pub rules: Rules,
     pub guard: Guard,
+    /// Absent while the metrics API is off.
+    pub metrics_guard: Option<Guard>,
     pub debugging_handlers: bool,
     pub sessions: Sessions,
 }
@@ -40,6 +43,7 @@ pub(crate) struct Rules {
     pub attaches: PodRules<Attach>,
     pub execs: PodRules<Exec>,
     pub forwards: PodRules<Forward>,
+    pub metrics: Metrics,
 }
 
 impl Rules {
@@ -49,6 +53,7 @@ impl Rules {
             attaches: PodRules::load(sources)?,
             execs: PodRules::load(sources)?,
             forwards: PodRules::load(sources)?,
+            metrics: Metrics::load(sources)?,
         })
     }
 }
@@ -72,6 +77,9 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .route("/readyz", get(readiness))
         .route("/metrics", get(own_metrics))
         .route("/explain", get(explain))
+        .route("/discovery/prometheus", get(metrics::prometheus::discover))
+        .route("/apis/metrics.k8s.io", any(metrics::api::handle))
+        .route("/apis/metrics.k8s.io/{*rest}", any(metrics::api::handle))
         .merge(debugging);
     for path in ["/run", "/runningpods", "/logs", "/debug/pprof"] {
         let refuse = any((
@@ -83,7 +91,7 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         }
     }
     router
-        .fallback((StatusCode::NOT_FOUND, "404 page not found"))
+        .fallback(metrics::prometheus::scrape)
         .layer(middleware::map_response(sign))
         .with_state(shared)
 }

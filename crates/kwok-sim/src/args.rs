@@ -115,6 +115,23 @@ pub struct Args {
     /// Let anyone who reaches the port run commands and read files through Exec and Logs rules
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
     pub(crate) allow_anonymous_callers: Option<OrEmpty<bool>>,
+    /// Serve metrics.k8s.io to the apiserver, for kubectl top and autoscaling
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
+    pub(crate) enable_metrics_api: Option<OrEmpty<bool>>,
+    /// The CA of the apiserver's front-proxy certificate, which --enable-metrics-api needs
+    #[arg(long, value_name = "FILE")]
+    pub(crate) requestheader_client_ca_file: Option<OrEmpty<PathBuf>>,
+    /// The common names that this certificate may have
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        default_value = "front-proxy-client"
+    )]
+    pub(crate) requestheader_allowed_names: Vec<OrEmpty<String>>,
+    /// Add the built-in Metric and usage rules where none are given; --enable-metrics-api implies it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
+    pub(crate) default_metrics: Option<OrEmpty<bool>>,
 
     /// Not supported: no traces are sent
     #[arg(long, value_name = "HOST:PORT")]

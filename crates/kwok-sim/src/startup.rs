@@ -101,8 +101,11 @@ fn load(args: &Args) -> Result<Config, Diagnostic> {
 fn status_frequency(config: &Config) -> Option<Duration> {
     let cluster = config.merged("KwokctlConfiguration")?;
     let option = |name| cluster.value["options"][name].as_f64();
-    let factor = option("heartbeatFactor").filter(|factor| *factor > 0.0).unwrap_or(1.0);
-    Duration::try_from_secs_f64(option("nodeStatusUpdateFrequencyMilliseconds")? * factor / 1000.0).ok()
+    let factor = option("heartbeatFactor")
+        .filter(|factor| *factor > 0.0)
+        .unwrap_or(1.0);
+    Duration::try_from_secs_f64(option("nodeStatusUpdateFrequencyMilliseconds")? * factor / 1000.0)
+        .ok()
 }
 
 fn warn(warning: &Diagnostic) {
@@ -161,6 +164,9 @@ fn server_options(
     config: Config,
 ) -> Result<Option<kwok_server::Options>> {
     let address = match (options.server_address.as_str(), options.node_port) {
+        ("", 0) if given(&args.enable_metrics_api) == Some(true) => {
+            bail!("--enable-metrics-api needs --server-address or --node-port")
+        }
         ("", 0) => return Ok(None),
         ("", port) => format!("0.0.0.0:{port}"),
         (address, _) => address.to_owned(),
@@ -202,8 +208,27 @@ fn server_options(
         disable_debugging_handlers: !options.enable_debugging_handlers,
         documents: config.documents,
         live_kinds: options.enable_crds.clone(),
+        metrics_api: metrics_api_access(args)?,
+        default_metrics: given(&args.default_metrics) == Some(true),
         ..Default::default()
     }))
+}
+
+fn metrics_api_access(args: &Args) -> Result<Option<Access>> {
+    if given(&args.enable_metrics_api) != Some(true) {
+        return Ok(None);
+    }
+    let ca_file = given(&args.requestheader_client_ca_file);
+    if ca_file.is_none() {
+        bail!(
+            "--enable-metrics-api needs --requestheader-client-ca-file, the same file as the apiserver's flag of that name"
+        );
+    }
+    let subjects = listed(&args.requestheader_allowed_names)
+        .into_iter()
+        .map(Subject::User)
+        .collect();
+    Ok(Some(Access::Certificate { ca_file, subjects }))
 }
 
 impl Credentials {

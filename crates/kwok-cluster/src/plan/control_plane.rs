@@ -247,6 +247,11 @@ pub(super) fn simulator(inputs: &Inputs) -> Component {
     if inputs.is_contained(SIMULATOR) {
         kwok.component.volumes.extend(log_mounts(inputs.documents));
     }
+    if inputs.settings.metrics_api {
+        kwok.file_flag("requestheader-client-ca-file", "pki/front-proxy-ca.crt");
+    } else if inputs.settings.programs.contains(&crate::names::PROMETHEUS) {
+        kwok.flag("default-metrics", true);
+    }
     kwok.health("http", KUBELET_API, "/readyz");
     kwok.component.metric = Some(kwok.endpoint(KUBELET_API, "/metrics", None));
     kwok.component.metrics_discovery =

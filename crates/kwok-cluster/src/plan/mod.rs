@@ -230,6 +230,16 @@ fn manifests(inputs: &Inputs, components: &[Component]) -> Result<Vec<Value>> {
     let mut manifests = inputs.manifests.to_vec();
     if inputs.settings.metrics_api {
         let Address { host, port } = inputs.simulator_address();
+        // Whoever may view pods may also see their usage, as with metrics-server.
+        manifests.push(json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRole",
+            "metadata": {
+                "name": "system:aggregated-metrics-reader",
+                "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"},
+            },
+            "rules": [{"apiGroups": ["metrics.k8s.io"], "resources": ["nodes", "pods"], "verbs": ["get", "list"]}],
+        }));
         manifests.push(json!({
             "apiVersion": "v1",
             "kind": "Service",

@@ -76,6 +76,11 @@ impl Program {
         self.result_type
     }
 
+    /// May say yes when the name is only part of a string or of another name.
+    pub(crate) fn reads(&self, variable: &str) -> bool {
+        self.source.contains(variable)
+    }
+
     pub(crate) fn evaluate_on<'a>(
         &'a self,
         object: &'a serde_json::Value,

@@ -122,7 +122,7 @@ fn loops_and_explosions_stop_at_a_limit() {
         looping,
         doubling("s + s"),
         doubling("[s, s]"),
-                " ".repeat(20_000),
+        " ".repeat(20_000),
     ] {
         let error = holds(&source, None).unwrap_err();
         assert!(error.is_limit(), "{source:.60}: {error}");
