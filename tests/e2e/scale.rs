@@ -69,7 +69,19 @@ fn nodes_arrive_ready_and_the_oldest_stay(cluster: &Cluster) {
     cluster.kwokctl("scale node --replicas 11 --wait 2m").ok();
     assert!(cluster.get(&format!("{NODES}/node-000001")).is_none());
 
-    cluster.kwokctl("scale node solo --serial-length 0").ok();
+    cluster.apply("{apiVersion: v1, kind: Node, metadata: {name: solo}}");
+    cluster.wait_for(&format!("{NODES}/solo"), "schedulable", |node| {
+        is_ready(node) && node["spec"]["taints"].is_null()
+    });
+    let replaced = cluster
+        .kwokctl("scale node solo --serial-length 0")
+        .run()
+        .success();
+    assert!(
+        replaced.stderr.contains("replaced Node solo"),
+        "{}",
+        replaced.stderr
+    );
     cluster.kwokctl("scale node --replicas 0 --dry-run").ok();
     assert_eq!(cluster.list(NODES).len(), 12);
     cluster.kwokctl("scale node --replicas 0 --wait 2m").ok();

@@ -43,6 +43,18 @@ spec:
       restartPolicy: Never
       containers: [{name: once, image: busybox}]
 ---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: manual, namespace: shop}
+spec:
+  manualSelector: true
+  selector: {matchLabels: {controller-uid: mine}}
+  template:
+    metadata: {labels: {controller-uid: mine}}
+    spec:
+      restartPolicy: Never
+      containers: [{name: manual, image: busybox}]
+---
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: disk}

@@ -20,7 +20,8 @@ const KINDS: [&str; 12] = [
     "/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices",
     "/apis/example.com/v1/namespaces/shop/gadgets",
 ];
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 12] = [
+    "/spec/ephemeralContainers",
     "/spec/nodeName",
     "/spec/clusterIP",
     "/spec/podCIDR",
@@ -113,6 +114,13 @@ fn populate(cluster: &Cluster) {
     });
     cluster.wait_for(KINDS[10], "has a slice", |list| {
         list["items"][0].is_object()
+    });
+
+    cluster
+        .kubectl("-n shop debug db-0 --image busybox --profile general")
+        .ok();
+    cluster.wait_for(&format!("{}/manual", KINDS[9]), "complete", |job| {
+        job["status"]["completionTime"].is_string()
     });
 
     // The quota is full and the limits would refuse every pod above, unless they come last.
@@ -263,6 +271,24 @@ fn a_cluster_moves_to_another_and_stays_as_it_was() {
     assert_eq!(password(&target), secret);
 
     other_peoples_files_restore(&target);
+    a_killed_restore_leaves_no_controller_paused(&target);
+}
+
+fn a_killed_restore_leaves_no_controller_paused(cluster: &Cluster) {
+    // The restore waits for the kind to be served, which in this version it never is.
+    let definition = include_str!("yaml_snapshot_objects.yaml")
+        .rsplit("---\n")
+        .next()
+        .unwrap();
+    let gadget = "{apiVersion: example.com/v9, kind: Gadget, metadata: {name: late}}";
+    cluster.write("slow.yaml", format!("{definition}---\n{gadget}\n"));
+    let mut restore = cluster
+        .kwokctl("snapshot restore --format k8s --path slow.yaml")
+        .spawn();
+    restore.wait_for_output("Restoring objects");
+    restore.signal(rustix::process::Signal::KILL);
+    restore.wait();
+    cluster.kwokctl("scale pod afterwards --wait 2m").ok();
 }
 
 fn other_peoples_files_restore(cluster: &Cluster) {
@@ -315,6 +341,27 @@ fn other_peoples_files_restore(cluster: &Cluster) {
         80
     );
     assert_eq!(pod["metadata"]["labels"]["size"], "5");
+
+    cluster.write(
+        "elsewhere.yaml",
+        "apiVersion: v1\nkind: Service\nmetadata: {name: moved}\nspec: {clusterIP: 172.30.0.9, ports: [{port: 80}]}\n---\n\
+         apiVersion: v1\nkind: Pod\nmetadata: {name: old}\nspec: {containers: [{name: a, image: a}]}\n\
+         status: {phase: Succeeded, startTime: \"$(time-offset-nanosecond -7200000000000)\"}\n",
+    );
+    assert!(
+        restore("elsewhere.yaml")
+            .run()
+            .success()
+            .stderr
+            .contains("so it has a new one")
+    );
+    let old = cluster.get("/api/v1/namespaces/default/pods/old").unwrap();
+    let started: jiff::Timestamp = old["status"]["startTime"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert_eq!(jiff::Timestamp::now().duration_since(started).as_hours(), 2);
 
     let object = |kind: &str, name: &str| {
         format!("---\n{{apiVersion: v1, kind: {kind}, metadata: {{name: {name}}}}}\n")

@@ -251,11 +251,16 @@ impl Set<'_> {
             .await?;
         // A member by now: our own first attempt, or another scale's.
         if live["metadata"]["labels"][SET_LABEL] != self.name {
-            object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            let update = Request::update(resource, namespace, name, &object);
-            self.client
-                .send_retrying(update.field_manager(FIELD_MANAGER))
-                .await?;
+            let replace = |object: &Value| {
+                let update = Request::update(resource, namespace, name, object);
+                self.client
+                    .send_retrying(update.field_manager(FIELD_MANAGER))
+            };
+            // Custom resources need the version; built-in kinds cannot conflict without it.
+            if replace(&object).await.is_err() {
+                object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+                replace(&object).await?;
+            }
             progress.warn(&format!(
                 "replaced {} {name}, which was not in the set",
                 resource.kind

@@ -101,26 +101,17 @@ impl Archive {
         let mut writer = BufWriter::with_capacity(1 << 20, &spool);
         let (mut entries, mut positions) = (Vec::new(), HashMap::new());
         let (mut offset, mut skipped) = (0, 0);
-        read::for_each_object(input, label, |document| {
-            let is_recorded_change =
-                type_of(&document.value) == ("action.kwok.x-k8s.io", "ResourcePatch");
-            if is_recorded_change || scope::belongs_to_the_cluster(&document.value) {
+        read::for_each_object(input, label, digest, |digested| {
+            let Some((mut entry, bytes)) = digested else {
                 skipped += 1;
                 return Ok(());
-            }
-            check(&document)?;
+            };
             if entries.len() == MAX_OBJECTS {
-                return Err(
-                    document.error("", format!("more objects than the limit of {MAX_OBJECTS}"))
-                );
+                let message = format!("more objects than the limit of {MAX_OBJECTS}");
+                return Err(Diagnostic::error(label, message));
             }
-            let mut object = document.value;
-            for field in ["resourceVersion", "selfLink"] {
-                remove(&mut object, "/metadata", field);
-            }
-            let bytes = serde_json::to_vec(&object).unwrap_or_default();
             writer.write_all(&bytes).map_err(no_room)?;
-            let entry = Entry::new(&mut object, offset, bytes.len());
+            entry.offset = offset;
             offset += bytes.len() as u64;
             let position = *positions
                 .entry(entry.identity.clone())
@@ -154,6 +145,21 @@ impl Archive {
             .map_err(|error| Error::new(format!("cannot read the unpacked snapshot: {error}")))?;
         Ok(serde_json::from_slice(&bytes)?)
     }
+}
+
+/// The object's entry and its JSON; `None` for one that is never restored.
+fn digest(document: Document) -> Result<Option<(Entry, Vec<u8>)>, Diagnostic> {
+    let is_recorded_change = type_of(&document.value) == ("action.kwok.x-k8s.io", "ResourcePatch");
+    if is_recorded_change || scope::belongs_to_the_cluster(&document.value) {
+        return Ok(None);
+    }
+    check(&document)?;
+    let mut object = document.value;
+    for field in ["resourceVersion", "selfLink"] {
+        remove(&mut object, "/metadata", field);
+    }
+    let bytes = serde_json::to_vec(&object).unwrap_or_default();
+    Ok(Some((Entry::new(&mut object, bytes.len()), bytes)))
 }
 
 /// The parts that a restore edits must have their proper shapes. The server checks the rest.
@@ -215,7 +221,7 @@ impl Entry {
         }
     }
 
-    fn new(object: &mut Value, offset: u64, length: usize) -> Self {
+    fn new(object: &mut Value, length: usize) -> Self {
         remove(object, "", "status");
         let uid = text(&object["metadata"]["uid"]).to_owned();
         let mut references = uids::mentioned(object);
@@ -247,7 +253,7 @@ impl Entry {
             identity,
             uid,
             references,
-            offset,
+            offset: 0,
             length,
         }
     }

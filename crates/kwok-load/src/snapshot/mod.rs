@@ -3,6 +3,7 @@
 mod archive;
 mod order;
 mod prepare;
+mod prerequisites;
 mod read;
 mod restore;
 mod restore_direct;

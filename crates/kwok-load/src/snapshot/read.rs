@@ -13,37 +13,85 @@ use super::{FORMAT, HEADER, TRAILER};
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
 const PLACEHOLDER: &str = "$(time-offset-nanosecond ";
 
-/// Calls `visit` for each object. The error may come after any number of objects.
-pub(super) fn for_each_object(
-    input: impl Read,
-    label: &str,
-    mut visit: impl FnMut(Document) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
-    let mut text = decoded(input, label)?;
-    let now = Timestamp::now();
-    let mut marks = Marks::default();
-    let mut flush = |bytes: Vec<u8>, first_line: usize, is_ours: bool| {
-        let fragment = String::from_utf8(bytes).map_err(|error| {
+/// Text that is parsed at a time, shared among the cores.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// The text from one `---` to the next.
+struct Fragment {
+    bytes: Vec<u8>,
+    first_line: usize,
+    is_ours: bool,
+}
+
+impl Fragment {
+    fn documents(self, label: &str, now: Timestamp) -> Result<Vec<Document>, Diagnostic> {
+        let text = String::from_utf8(self.bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = first_line + valid.iter().filter(|&&byte| byte == b'\n').count();
+            let line = self.first_line + valid.iter().filter(|&&byte| byte == b'\n').count();
             Diagnostic::error(
                 format!("{label}:{line}"),
                 "the text is neither UTF-8 nor UTF-16",
             )
             .hint("save the file as UTF-8")
         })?;
-        let fragment = if is_ours {
-            fragment
+        let text = if self.is_ours {
+            text
         } else {
-            with_times(fragment, now)
+            with_times(text, now)
         };
-        let documents = yaml::read_fragment(fragment, label, first_line)?;
-        documents
+        let documents = yaml::read_fragment(text, label, self.first_line)?;
+        Ok(documents
             .into_iter()
             .flat_map(Document::into_items)
-            .try_for_each(&mut visit)
-    };
+            .collect())
+    }
+}
 
+/// Calls `digest` for each object on any thread, then `visit` with the results in the order of the
+/// file. The error may come after any number of objects.
+pub(super) fn for_each_object<T: Send>(
+    input: impl Read,
+    label: &str,
+    digest: impl Fn(Document) -> Result<T, Diagnostic> + Sync,
+    mut visit: impl FnMut(T) -> Result<(), Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let now = Timestamp::now();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let digest_all = |share: Vec<Fragment>| -> Result<Vec<T>, Diagnostic> {
+        let mut digests = Vec::new();
+        for fragment in share {
+            for document in fragment.documents(label, now)? {
+                digests.push(digest(document)?);
+            }
+        }
+        Ok(digests)
+    };
+    for_each_batch(input, label, |batch| {
+        let share = batch.len().div_ceil(cores);
+        let mut fragments = batch.into_iter();
+        std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..cores)
+                .map(|_| fragments.by_ref().take(share).collect())
+                .map(|share| scope.spawn(|| digest_all(share)))
+                .collect();
+            workers.into_iter().try_for_each(|worker| {
+                let digests = worker
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                digests?.into_iter().try_for_each(&mut visit)
+            })
+        })
+    })
+}
+
+fn for_each_batch(
+    input: impl Read,
+    label: &str,
+    mut flush: impl FnMut(Vec<Fragment>) -> Result<(), Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let mut text = decoded(input, label)?;
+    let mut marks = Marks::default();
+    let (mut batch, mut batch_bytes) = (Vec::new(), 0);
     let (mut fragment, mut first_line, mut line_number) = (Vec::new(), 1, 0);
     let mut has_directive = false;
     loop {
@@ -75,11 +123,17 @@ pub(super) fn for_each_object(
                 if !std::mem::take(&mut has_directive) =>
             {
                 let next = fragment.split_off(start);
-                flush(
-                    std::mem::replace(&mut fragment, next),
+                let bytes = std::mem::replace(&mut fragment, next);
+                batch_bytes += bytes.len() + size_of::<Fragment>();
+                batch.push(Fragment {
+                    bytes,
                     first_line,
-                    marks.is_ours,
-                )?;
+                    is_ours: marks.is_ours,
+                });
+                if batch_bytes >= BATCH_BYTES {
+                    flush(std::mem::take(&mut batch))?;
+                    batch_bytes = 0;
+                }
                 first_line = line_number;
             }
             _ => {}
@@ -88,7 +142,12 @@ pub(super) fn for_each_object(
     if marks.is_open {
         return Err(cut_off(label));
     }
-    flush(fragment, first_line, marks.is_ours)
+    batch.push(Fragment {
+        bytes: fragment,
+        first_line,
+        is_ours: marks.is_ours,
+    });
+    flush(batch)
 }
 
 fn decoded<'a>(
@@ -190,7 +249,7 @@ mod tests {
 
     fn read(bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
         let mut objects = Vec::new();
-        for_each_object(bytes, "f", |document| {
+        for_each_object(bytes, "f", Ok, |document| {
             objects.push(document.value);
             Ok(())
         })?;
@@ -216,6 +275,20 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn objects_keep_their_order_across_batches() {
+        let padding = "#".repeat(BATCH_BYTES / 8);
+        let file: String = (0..20)
+            .map(|n| format!("---\nserial: {n}\n{padding}\n"))
+            .collect();
+        let serials: Vec<Value> = read(file.as_bytes())
+            .unwrap()
+            .iter()
+            .map(|object| object["serial"].clone())
+            .collect();
+        assert_eq!(serials, (0..20).collect::<Vec<_>>());
     }
 
     #[test]

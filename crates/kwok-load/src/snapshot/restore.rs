@@ -1,21 +1,17 @@
 //! Restores a snapshot wave by wave. The caller keeps the cluster's controllers paused.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use kwok_client::{Client, Discovery, Request, Resource};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::archive::{Archive, Entry};
 use super::uids::{self, Place};
 use super::write::{Existing, Writer};
-use super::{order, restore_direct};
-use crate::{CONCURRENCY, Direct, Error, FIELD_MANAGER, Progress, Tally, items, text};
-
-const DEFINITION_POLL: Duration = Duration::from_millis(100);
-const DEFINITION_POLLS: u32 = 300;
+use super::{order, restore_direct, scope};
+use crate::{CONCURRENCY, Direct, Error, Progress, Tally, items, text};
 
 #[derive(Default)]
 pub struct RestoreOptions {
@@ -60,7 +56,7 @@ pub(super) struct Restore<'a> {
     pub(super) entries: Vec<&'a Entry>,
     pub(super) discovery: Discovery,
     archive: &'a Archive,
-    progress: &'a dyn Progress,
+    pub(super) progress: &'a dyn Progress,
     existing: Existing,
     /// The UIDs of Jobs whose labels stay as they are.
     manual_jobs: HashSet<&'a str>,
@@ -82,7 +78,7 @@ pub async fn restore(
     progress: &dyn Progress,
 ) -> Result<RestoreReport, Error> {
     let discovery = client.discover().await?;
-    let entries = select(archive, &discovery, &options.filter, progress);
+    let entries = scope::select(archive, &discovery, &options.filter, progress);
     let mut state = State::default();
     state.report.skipped = archive.skipped + (archive.entries.len() - entries.len()) as u64;
     let uids = entries.iter().filter(|entry| !entry.uid.is_empty());
@@ -128,48 +124,13 @@ pub async fn restore(
     Ok(std::mem::take(&mut restore.state().report))
 }
 
-fn select<'a>(
-    archive: &'a Archive,
-    discovery: &Discovery,
-    filter: &[String],
-    progress: &dyn Progress,
-) -> Vec<&'a Entry> {
-    let definitions: Vec<&Value> = archive
-        .entries
-        .iter()
-        .filter_map(|entry| entry.defines.as_deref())
-        .collect();
-    let mut kinds = HashSet::new();
-    for name in filter {
-        let (short, group) = name.split_once('.').unwrap_or((name, ""));
-        let defined = definitions.iter().find(|names| {
-            let spellings = [&names["plural"], &names["singular"], &names["kind"]];
-            let mut spellings = spellings.into_iter().chain(items(&names["shortNames"]));
-            (group.is_empty() || names["group"] == group)
-                && spellings.any(|s| text(s).eq_ignore_ascii_case(short))
-        });
-        let served = discovery
-            .by_name(name)
-            .map(|resource| (resource.group(), resource.kind.as_str()));
-        match served.or(defined.map(|names| (text(&names["group"]), text(&names["kind"])))) {
-            Some(kind) => drop(kinds.insert(kind)),
-            None => progress.warn(&format!(
-                "--filter {name}: neither the cluster nor the snapshot has such a resource"
-            )),
-        }
-    }
-    let wanted = |entry: &&Entry| {
-        filter.is_empty() || kinds.contains(&(&*entry.identity.group, &*entry.identity.kind))
-    };
-    archive.entries.iter().filter(wanted).collect()
-}
-
-/// A namespace, or with a name a service account in it.
-type Prerequisite<'a> = (&'a str, Option<&'a str>);
-
 impl<'a> Restore<'a> {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn has_failed(&self, entry: &Entry) -> bool {
+        matches!(self.state().fates.get(&entry.uid), Some(Fate::Failed))
     }
 
     async fn each<T, F: Future<Output = ()>>(
@@ -198,88 +159,6 @@ impl<'a> Restore<'a> {
                 identity.kind
             ))
         })
-    }
-
-    /// Waits until the kinds of `wave` that the snapshot has defined are served.
-    async fn await_definitions(&mut self, wave: &[usize]) -> Result<(), Error> {
-        let mut unserved: Vec<usize> = wave
-            .iter()
-            .copied()
-            .filter(|&at| self.resource(at).is_err())
-            .collect();
-        if unserved.is_empty() {
-            return Ok(());
-        }
-        let is_restored =
-            |entry: &&&Entry| !matches!(self.state().fates.get(&entry.uid), Some(Fate::Failed));
-        let definitions = self
-            .entries
-            .iter()
-            .filter(|entry| entry.defines.is_some())
-            .filter(is_restored);
-        let defined: HashSet<_> = definitions
-            .filter_map(|entry| entry.defines.as_deref())
-            .map(|names| (text(&names["group"]), text(&names["kind"])))
-            .collect();
-        unserved.retain(|&at| {
-            defined.contains(&(
-                &*self.entries[at].identity.group,
-                &*self.entries[at].identity.kind,
-            ))
-        });
-        for _ in 0..DEFINITION_POLLS {
-            if unserved.iter().all(|&at| self.resource(at).is_ok()) {
-                break;
-            }
-            tokio::time::sleep(DEFINITION_POLL).await;
-            self.discovery = self.client.discover().await?;
-        }
-        Ok(())
-    }
-
-    fn provided(&self) -> BTreeSet<Prerequisite<'a>> {
-        let prerequisite = |entry: &&'a Entry| match &entry.identity {
-            identity if identity.is("", "Namespace") => Some((identity.name.as_str(), None)),
-            identity if identity.is("", "ServiceAccount") => {
-                Some((entry.namespace(), Some(identity.name.as_str())))
-            }
-            _ => None,
-        };
-        self.entries.iter().filter_map(prerequisite).collect()
-    }
-
-    /// Makes the namespaces and service accounts that `wave` needs and the snapshot lacks. A
-    /// failure shows when the objects that need them fail.
-    async fn provide_for(&self, wave: &[usize], provided: &mut BTreeSet<Prerequisite<'a>>) {
-        for &at in wave
-            .iter()
-            .filter(|&&at| self.resource(at).is_ok_and(|resource| resource.namespaced))
-        {
-            let entry = self.entries[at];
-            let namespace = entry.namespace();
-            for account in [None, entry.service_account.as_deref()] {
-                if !provided.insert((namespace, account)) {
-                    continue;
-                }
-                let resource = match account {
-                    None => Resource::cluster_scoped("v1", "Namespace", "namespaces"),
-                    Some(_) => Resource::namespaced("v1", "ServiceAccount", "serviceaccounts"),
-                };
-                let name = account.unwrap_or(namespace);
-                let request =
-                    Request::create(&resource, namespace, &json!({"metadata": {"name": name}}));
-                let created = self
-                    .client
-                    .send_retrying(request.field_manager(FIELD_MANAGER))
-                    .await;
-                if created.is_ok() && account != Some("default") {
-                    self.progress.warn(&format!(
-                        "created the {} {name}, which the snapshot lacks",
-                        resource.kind
-                    ));
-                }
-            }
-        }
     }
 
     /// Reads an object and rewrites the UIDs in it.
