@@ -182,8 +182,11 @@ impl Cluster {
     /// A client for the simulator's own port, with the certificate that its guarded routes ask for.
     pub async fn simulator_client(&self) -> Result<Client> {
         let server = format!("https://{}", self.endpoint("kwok-controller", "http")?);
-        let [ca, certificate, key] = ["ca.crt", "kubelet-client.crt", "kubelet-client.key"].map(|file| self.layout.pki(file));
-        Client::with_certificate(&server, &ca, (&certificate, &key), "kwokctl").await.map_err(|error| Error::new(error.to_string()))
+        let [ca, certificate, key] = ["ca.crt", "kubelet-client.crt", "kubelet-client.key"]
+            .map(|file| self.layout.pki(file));
+        Client::with_certificate(&server, &ca, (&certificate, &key), "kwokctl")
+            .await
+            .map_err(|error| Error::new(error.to_string()))
     }
 
     /// Where a host process reaches a component's port, given by name or number.

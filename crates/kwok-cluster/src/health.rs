@@ -96,10 +96,14 @@ impl Cluster {
             async |component: &Component| match self.backends.of(component).state(component).await?
             {
                 State::Stopped => Ok(Status::Stopped),
-                State::Running => Ok::<_, crate::Error>(
-                    self.ask(component, &http_client(&self.layout, component)?)
-                        .await,
-                ),
+                State::Running => {
+                    let answer = self
+                        .ask(component, &http_client(&self.layout, component)?)
+                        .await;
+                    Ok::<_, crate::Error>(
+                        answer.unwrap_or_else(|silence| Status::NotReady(silence.to_string())),
+                    )
+                }
             };
         let statuses = futures::future::join_all(self.components().iter().map(status)).await;
         let statuses = statuses
@@ -112,27 +116,28 @@ impl Cluster {
             .collect()
     }
 
-    /// The status of a component that runs.
-    pub(crate) async fn ask(&self, component: &Component, client: &reqwest::Client) -> Status {
+    /// The status of a component that runs. An error means that it did not answer.
+    pub(crate) async fn ask(
+        &self,
+        component: &Component,
+        client: &reqwest::Client,
+    ) -> Result<Status> {
         let (Some(health), Some(base)) = (&component.health, base_url(component)) else {
-            return Status::Ready;
+            return Ok(Status::Ready);
         };
-        let reply = match client
+        let reply = client
             .get(format!("{base}{}", health.path))
             .timeout(REPLY_LIMIT)
             .send()
             .await
-        {
-            Ok(reply) => reply,
-            Err(error) => return Status::NotReady(crate::Error::from_cause(&error).to_string()),
-        };
+            .context("no answer")?;
         let code = reply.status();
         let body = reply.text().await.unwrap_or_default();
         if code.is_success() {
-            return Status::Ready;
+            return Ok(Status::Ready);
         }
         if component.name == ETCD && self.etcd_is_full().await {
-            return Status::Full;
+            return Ok(Status::Full);
         }
         // Kubernetes lists every check, and the failed ones start like this.
         let failed: Vec<&str> = body
@@ -140,10 +145,27 @@ impl Cluster {
             .filter(|line| !line.starts_with("[+]"))
             .take(5)
             .collect();
-        Status::NotReady(format!(
+        Ok(Status::NotReady(format!(
             "{} answers {code}: {}",
             health.path,
             failed.join("; ")
-        ))
+        )))
+    }
+
+    /// The controller manager is healthy while it still waits for the apiserver. Once its controllers
+    /// run, each has a check of its own.
+    pub(crate) async fn controllers_run(manager: &Component, client: &reqwest::Client) -> bool {
+        let request = client.get(format!(
+            "{}/healthz?verbose",
+            base_url(manager).unwrap_or_default()
+        ));
+        let Ok(reply) = request.timeout(REPLY_LIMIT).send().await else {
+            return false;
+        };
+        let checks = reply.text().await.unwrap_or_default();
+        let mut passed = checks
+            .lines()
+            .filter_map(|line| line.strip_prefix("[+]")?.strip_suffix(" ok"));
+        passed.any(|check| !["ping", "log", "leaderElection"].contains(&check))
     }
 }

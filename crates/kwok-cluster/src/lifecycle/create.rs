@@ -102,7 +102,10 @@ pub async fn create(
         let mut cluster = Cluster::read(layout, Arc::clone(&progress))?;
         cluster.bring_up(creation.wait).await?;
         checkpoint("ready", &*progress).await;
-        populate(&cluster).await?;
+        tokio::select! {
+            populated = populate(&cluster) => populated?,
+            Err(error) = cluster.untaint_ready_nodes() => return Err(error),
+        }
         cluster.add_context(creation.kubeconfig.as_ref())?;
         checkpoint("context-added", &*progress).await;
         cluster.enter(Phase::Created)?;

@@ -7,6 +7,7 @@ mod describe;
 mod differences;
 mod ephemeral;
 mod inputs;
+mod install;
 mod start;
 
 use std::ops::Deref;

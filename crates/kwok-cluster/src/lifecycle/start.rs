@@ -7,16 +7,12 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use kwok_api::duration;
 use kwok_api::kwokctl::Component;
-use kwok_client::{Client, PatchType, Request, Resource};
-use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::checkpoint::checkpoint;
-use crate::error::Context;
 use crate::health::{Status, host_endpoint, http_client};
 use crate::names::{APISERVER, CONTROLLER_MANAGER, PROGRAMS};
-use crate::plan::MANIFESTS;
 use crate::plan::draft::LOOPBACK;
 use crate::record::Phase;
 use crate::runtime::{LogMode, State};
@@ -25,6 +21,8 @@ use crate::{Cluster, Error, Result, ports};
 const POLL: Duration = Duration::from_millis(20);
 /// Asking a container engine costs more than asking a component.
 const LIFE_CHECK: Duration = Duration::from_millis(200);
+/// How long the controller manager waits for a healthy apiserver.
+const MANAGER_PATIENCE: Duration = Duration::from_secs(10);
 const LOG_LINES: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +30,8 @@ enum Stage {
     Waiting,
     /// Connections queue up until it serves, so a dependent that starts now meets no refusal to back off from.
     Listening,
+    /// The apiserver serves administrators from here on, and idles for a second before it sets up RBAC.
+    Answering,
     Ready,
 }
 
@@ -83,7 +83,7 @@ impl Cluster {
             .collect();
         let ready = async {
             if matches!(self.record.phase, Phase::Creating | Phase::Restoring) {
-                board.wait(&[APISERVER.to_owned()], Stage::Ready).await;
+                board.wait(&[APISERVER.to_owned()], Stage::Answering).await;
                 self.install().await?;
             }
             board.wait(&names, Stage::Ready).await;
@@ -123,7 +123,13 @@ impl Cluster {
         let runtime = self.backends.of(component);
         let http = http_client(&self.layout, component)?;
         if PROGRAMS.contains(&component.name.as_str()) {
-            board.wait(&component.links, Stage::Listening).await;
+            // The others would only take CPU from the apiserver until it answers.
+            let gate = if component.name == APISERVER {
+                Stage::Listening
+            } else {
+                Stage::Answering
+            };
+            board.wait(&component.links, gate).await;
             if !Board::have_reached(&board.0.borrow(), &component.links, Stage::Ready) {
                 runtime.start(component).await?;
                 // On a slow machine it may give up on what it links to, so a head start does not count.
@@ -188,11 +194,34 @@ impl Cluster {
         let began = Instant::now();
         loop {
             match self.ask(component, http).await {
-                Status::NotReady(answer) => board.set(&component.name, Stage::Listening, answer),
-                Status::Full => self.reclaim_etcd_space().await?,
-                _ => break,
+                Err(silence) => board.set(&component.name, Stage::Listening, silence.to_string()),
+                Ok(Status::NotReady(answer)) => {
+                    board.set(&component.name, Stage::Answering, answer)
+                }
+                Ok(Status::Full) => self.reclaim_etcd_space().await?,
+                Ok(_) => break,
             }
             sleep(POLL.max(began.elapsed() / 100)).await;
+        }
+        if component.name == CONTROLLER_MANAGER {
+            board.set(
+                &component.name,
+                Stage::Answering,
+                "its controllers have not started".to_owned(),
+            );
+            board.wait(&component.links, Stage::Ready).await;
+            // It can still fail over a setting of the user's, or because it has waited too long.
+            let is_patched = self
+                .config
+                .components_patches
+                .iter()
+                .any(|patch| patch.name == component.name);
+            let may_fail = is_patched
+                || self.options().kube_feature_gates.is_some()
+                || began.elapsed() > MANAGER_PATIENCE / 2;
+            while may_fail && !Self::controllers_run(component, http).await {
+                sleep(POLL * 2).await;
+            }
         }
         board.set(&component.name, Stage::Ready, String::new());
         Ok(())
@@ -234,48 +263,6 @@ impl Cluster {
         }
         Error::new(message).hint("allow more time with --wait")
     }
-
-    /// Creates the cluster's own objects.
-    async fn install(&self) -> Result<()> {
-        let client = self.client().await?;
-        let path = self.layout.join(MANIFESTS);
-        let manifests: Vec<Value> = serde_json::from_slice(&fs_err::read(&path)?)
-            .context(format_args!("{} is damaged", path.display()))?;
-        let (crds, others): (Vec<_>, Vec<_>) = manifests
-            .iter()
-            .partition(|object| object["kind"] == Resource::crds().kind);
-        let objects = async {
-            try_join_all(crds.into_iter().map(|crd| install_crd(&client, crd))).await?;
-            for object in others {
-                install_object(&client, object).await?;
-            }
-            Ok(())
-        };
-        tokio::try_join!(objects, self.admit_pods(&client)).map(drop)
-    }
-
-    /// Pods need the default ServiceAccount. The controller manager would create it, only later.
-    async fn admit_pods(&self, client: &Client) -> Result<()> {
-        if self.component(CONTROLLER_MANAGER).is_err() {
-            return Ok(());
-        }
-        let accounts = Resource::namespaced("v1", "ServiceAccount", "serviceaccounts");
-        let request = Request::create(
-            &accounts,
-            "default",
-            &json!({"metadata": {"name": "default"}}),
-        );
-        loop {
-            match client.send_retrying(request.clone()).await {
-                // The apiserver creates the namespace in the background.
-                Err(error) if error.is_not_found() => sleep(POLL).await,
-                Err(error) if !error.is_already_exists() => {
-                    return Err(error).context("cannot create the default ServiceAccount");
-                }
-                _ => return Ok(()),
-            }
-        }
-    }
 }
 
 /// The last lines of a log, and the one that says why if pages of usage or stack frames follow it.
@@ -305,54 +292,4 @@ fn excerpt(log: &str) -> Vec<&str> {
         Some(cause) => [&[cause, "..."], &last[last.len() - 3..]].concat(),
         None => last.to_vec(),
     }
-}
-
-async fn apply(client: &Client, resource: &Resource, object: &Value) -> Result<()> {
-    let name = object["metadata"]["name"].as_str().unwrap_or_default();
-    let namespace = object["metadata"]["namespace"]
-        .as_str()
-        .unwrap_or("default");
-    let request = Request::patch(resource, namespace, name, PatchType::Apply, object);
-    let applied = client
-        .send_retrying(request.field_manager("kwokctl").query("force", true))
-        .await;
-    applied
-        .map(drop)
-        .context(format_args!("cannot install the {} {name}", resource.kind))
-}
-
-async fn install_crd(client: &Client, crd: &Value) -> Result<()> {
-    apply(client, &Resource::crds(), crd).await?;
-    let request = Request::get(
-        &Resource::crds(),
-        "",
-        crd["metadata"]["name"].as_str().unwrap_or_default(),
-    );
-    let is_established =
-        |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
-    loop {
-        let current = client.send(request.clone()).await.unwrap_or_default();
-        if current["status"]["conditions"]
-            .as_array()
-            .is_some_and(|conditions| conditions.iter().any(is_established))
-        {
-            return Ok(());
-        }
-        sleep(POLL).await;
-    }
-}
-
-async fn install_object(client: &Client, object: &Value) -> Result<()> {
-    let [version, kind] =
-        ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-    // Discovery lags a little behind a new CRD.
-    for _ in 0..50 {
-        if let Ok(Some(resource)) = client.resolve(version, kind).await {
-            return apply(client, &resource, object).await;
-        }
-        sleep(POLL * 10).await;
-    }
-    Err(Error::new(format!(
-        "cannot install a {kind}: the cluster serves no such kind in {version}"
-    )))
 }

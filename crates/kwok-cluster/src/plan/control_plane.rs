@@ -20,6 +20,12 @@ pub(crate) const SCHEDULER_CONFIG: &str = "scheduler.yaml";
 pub(crate) const UNLIMITED_QPS: u32 = 5000;
 pub(crate) const UNLIMITED_BURST: u32 = 10_000;
 
+/// A socket in the cluster's private directory, where both run, spares etcd and the apiserver TLS.
+/// etcd 3.4 insists on the form `host:port`, and takes the whole for a file name.
+fn etcd_socket(inputs: &Inputs) -> Option<&'static str> {
+    (!inputs.is_contained(ETCD)).then_some("unix://etcd.sock:0")
+}
+
 pub(super) fn etcd(inputs: &Inputs) -> Component {
     let mut etcd = Draft::new(inputs, ETCD, &[]);
     let is_open = inputs.settings.etcd_is_open();
@@ -27,12 +33,18 @@ pub(super) fn etcd(inputs: &Inputs) -> Component {
     let (client, peer) = (etcd.listen(ETCD_CLIENT), etcd.listen(ETCD_PEER));
     let advertised = std::net::SocketAddr::new(reachable(client.ip()), client.port());
     let peer_url = format!("https://{LOOPBACK}:{}", peer.port());
+    let socket = etcd_socket(inputs)
+        .map(|url| format!(",{url}"))
+        .unwrap_or_default();
     let data = etcd.directory(&inputs.layout.etcd_data(), "/etcd-data");
     etcd.flag("name", "node0")
         .flag("auto-compaction-retention", 1)
         .flag("quota-backend-bytes", inputs.settings.etcd_quota)
         .flag("data-dir", data)
-        .flag("listen-client-urls", format_args!("{scheme}://{client}"))
+        .flag(
+            "listen-client-urls",
+            format_args!("{scheme}://{client}{socket}"),
+        )
         .flag(
             "advertise-client-urls",
             format_args!("{scheme}://{advertised}"),
@@ -79,7 +91,9 @@ pub(super) fn apiserver(inputs: &Inputs) -> Component {
     let mut server = Draft::new(inputs, APISERVER, &[ETCD]);
     let etcd = inputs.address(APISERVER, ETCD_CLIENT);
     server.optional_flag("etcd-prefix", options.etcd_prefix.as_ref());
-    if inputs.settings.etcd_is_open() {
+    if let Some(socket) = etcd_socket(inputs) {
+        server.flag("etcd-servers", socket);
+    } else if inputs.settings.etcd_is_open() {
         server.flag("etcd-servers", format_args!("http://{etcd}"));
     } else {
         server
