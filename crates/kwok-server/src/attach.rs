@@ -3,30 +3,16 @@
 use axum::extract::{Path, Query, Request, State};
 use axum::response::Response;
 use futures::StreamExt;
-use kwok_api::pod_rules::{Attach, AttachSpec, PodSelector};
-use kwok_api::{Diagnostic, Document};
+use kwok_api::pod_rules::{Attach, AttachSpec};
 
 use crate::logs::file::LogFile;
 use crate::refusal::Refusal;
 use crate::routes::{Context, Pairs};
-use crate::rules::Entry;
+use crate::rules::container_entry;
 use crate::streams::command::{self, Console, Ending, Wanted};
 use crate::target::Pod;
 
-impl Entry for Attach {
-    const KIND: &str = "Attach";
-    const PLURAL: &str = "attaches";
-    type Spec = AttachSpec;
-    type Key = String;
-
-    fn compile(spec: AttachSpec, _: &Document) -> Result<(PodSelector, Vec<Self>), Diagnostic> {
-        Ok((spec.selector, spec.attaches))
-    }
-
-    fn keys(&self) -> &[String] {
-        &self.containers
-    }
-}
+container_entry!(Attach, "Attach", "attaches", AttachSpec.attaches);
 
 pub(crate) async fn handle(
     State(shared): Context,

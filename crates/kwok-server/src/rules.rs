@@ -185,6 +185,30 @@ pub(crate) trait Entry: Clone + Send + Sync + 'static {
     fn keys(&self) -> &[Self::Key];
 }
 
+/// Implements [`Entry`] for an entry that is chosen by container and needs no checks of its own.
+macro_rules! container_entry {
+    ($entry:ty, $kind:literal, $plural:literal, $spec:ident.$list:ident) => {
+        impl $crate::rules::Entry for $entry {
+            const KIND: &str = $kind;
+            const PLURAL: &str = $plural;
+            type Spec = $spec;
+            type Key = String;
+
+            fn compile(
+                spec: $spec,
+                _: &kwok_api::Document,
+            ) -> Result<(kwok_api::pod_rules::PodSelector, Vec<Self>), kwok_api::Diagnostic> {
+                Ok((spec.selector, spec.$list))
+            }
+
+            fn keys(&self) -> &[String] {
+                &self.containers
+            }
+        }
+    };
+}
+pub(crate) use container_entry;
+
 /// Both forms of one kind.
 pub(crate) struct PodRules<E> {
     own: Store<(PodSelector, Vec<E>)>,

@@ -5,30 +5,16 @@ mod terminal;
 
 use axum::extract::{Path, Query, Request, State};
 use axum::response::Response;
-use kwok_api::pod_rules::{Exec, ExecSpec, PodSelector};
-use kwok_api::{Diagnostic, Document};
+use kwok_api::pod_rules::{Exec, ExecSpec};
 
 use self::process::Launch;
 use crate::refusal::Refusal;
 use crate::routes::{Context, Pairs};
-use crate::rules::Entry;
+use crate::rules::container_entry;
 use crate::streams::command::{self, Console, Wanted};
 use crate::target::Pod;
 
-impl Entry for Exec {
-    const KIND: &str = "Exec";
-    const PLURAL: &str = "execs";
-    type Spec = ExecSpec;
-    type Key = String;
-
-    fn compile(spec: ExecSpec, _: &Document) -> Result<(PodSelector, Vec<Self>), Diagnostic> {
-        Ok((spec.selector, spec.execs))
-    }
-
-    fn keys(&self) -> &[String] {
-        &self.containers
-    }
-}
+container_entry!(Exec, "Exec", "execs", ExecSpec.execs);
 
 pub(crate) async fn handle(
     State(shared): Context,

@@ -11,33 +11,19 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use http::header;
-use kwok_api::pod_rules::{Log, LogsSpec, PodSelector};
-use kwok_api::{Diagnostic, Document};
+use kwok_api::pod_rules::{Log, LogsSpec};
 
 use self::query::LogQuery;
 use self::record::Record;
 use crate::refusal::Refusal;
 use crate::routes::{Context, Pairs};
-use crate::rules::Entry;
+use crate::rules::container_entry;
 use crate::target::Pod;
 
 /// A log, in batches of whatever could be read at once.
 pub(crate) type Records = BoxStream<'static, Vec<Record>>;
 
-impl Entry for Log {
-    const KIND: &str = "Logs";
-    const PLURAL: &str = "logs";
-    type Spec = LogsSpec;
-    type Key = String;
-
-    fn compile(spec: LogsSpec, _: &Document) -> Result<(PodSelector, Vec<Self>), Diagnostic> {
-        Ok((spec.selector, spec.logs))
-    }
-
-    fn keys(&self) -> &[String] {
-        &self.containers
-    }
-}
+container_entry!(Log, "Logs", "logs", LogsSpec.logs);
 
 pub(crate) async fn handle(
     State(shared): Context,

@@ -1,76 +1,11 @@
-//! What the recordings do not show. Each case is a pod, a time of deletion and the expected writes.
+//! Admission, start-up, readiness and restarts.
 
-use std::time::Duration;
-
-use kwok_api::yaml;
-use kwok_engine::kubelet::{self, Resources};
+use kwok_engine::kubelet::Resources;
 use serde_json::{Value, json};
 
-use crate::recording::{condition, containers};
+use super::{APP, check, job_pod, pod, seconds, timeline};
+use crate::recording::condition;
 use crate::world::World;
-
-const APP: &str = "containers: [{name: app, image: app}]";
-const JOB: &str = "ownerReferences: [{apiVersion: batch/v1, kind: Job}]";
-
-/// `steering` is `key=value` pairs without the annotations' prefix; `spec` is YAML fields.
-fn pod(policy: &str, steering: &str, spec: &str) -> World {
-    let pairs = steering
-        .split_whitespace()
-        .map(|pair| pair.split_once('=').unwrap());
-    let annotations: Value = pairs
-        .map(|(key, value)| (format!("kwok.sim/{key}"), value))
-        .collect();
-    let spec = yaml::parse(&format!("{{restartPolicy: {policy}, {spec}}}")).unwrap();
-    World::new(
-        json!({"metadata": {"name": "pod", "annotations": annotations, "finalizers": ["hold"]}, "spec": spec}),
-    )
-}
-
-fn job_pod(steering: &str) -> World {
-    let mut world = pod("Never", steering, APP);
-    json_patch::merge(&mut world.pod["metadata"], &yaml::parse(JOB).unwrap());
-    world
-}
-
-fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
-}
-
-/// One line for each write: time, phase, why it is not Ready, and the containers' states.
-fn timeline(world: &World) -> Vec<String> {
-    let line = |(at, status): &(Duration, Value)| {
-        let states = containers(status).map(|it| {
-            let state = &it["state"];
-            match (state["waiting"]["reason"].as_str(), &state["terminated"]) {
-                (Some(reason), _) => reason.to_owned(),
-                (None, Value::Null) if it["started"] == false => "starting".to_owned(),
-                (None, Value::Null) => "running".to_owned(),
-                (None, exit) if exit["reason"] == "ContainerStatusUnknown" => "lost".to_owned(),
-                (None, exit) => exit["exitCode"].to_string(),
-            }
-        });
-        let ready = condition(status, "Ready")["reason"]
-            .as_str()
-            .unwrap_or("Ready");
-        format!(
-            "{at:?} {} {ready}: {}",
-            status["phase"].as_str().unwrap(),
-            states.collect::<Vec<_>>().join(" ")
-        )
-    };
-    world.writes.iter().map(line).collect()
-}
-
-#[track_caller]
-fn check(mut world: World, deleted_after: Option<u64>, expected: &[&str]) -> World {
-    if let Some(after) = deleted_after {
-        world.wait(seconds(after));
-        world.delete(None);
-    }
-    world.wait(seconds(100));
-    assert_eq!(timeline(&world), expected);
-    world
-}
 
 #[test]
 fn by_default_a_pod_costs_one_write_and_a_jobs_pod_two() {
@@ -218,63 +153,6 @@ fn one_failed_app_fails_the_pod_only_when_all_have_stopped() {
 }
 
 #[test]
-fn deletion_during_initialisation_loses_the_right_containers() {
-    let spec = format!("{APP}, initContainers: [{{name: a}}, {{name: b}}]");
-    let last = |steering| {
-        let mut world = pod("Always", steering, &spec);
-        world.wait(seconds(1));
-        world.delete(None);
-        world.settle();
-        timeline(&world).pop().unwrap()
-    };
-    assert_eq!(
-        last("start-after.a=1m"),
-        "1s Failed ContainersNotReady: lost PodInitializing PodInitializing"
-    );
-    assert_eq!(
-        last("image-pull.b=fail"),
-        "1s Failed ContainersNotReady: 0 PodInitializing PodInitializing"
-    );
-    assert_eq!(
-        last("run-for.b=1m stop-exit-code.b=0"),
-        "1s Failed ContainersNotReady: 0 0 PodInitializing"
-    );
-    assert_eq!(
-        last("image-pull=never-present"),
-        "1s Failed ContainersNotReady: 0 0 lost"
-    );
-}
-
-#[test]
-fn sidecars_stop_last_in_reverse_order_and_share_the_grace() {
-    let spec = "terminationGracePeriodSeconds: 10, \
-        initContainers: [{name: a, restartPolicy: Always}, {name: b, restartPolicy: Always}], \
-        containers: [{name: app, lifecycle: {preStop: {sleep: {seconds: 2}}}}]";
-    let stopped = |steering| {
-        let mut world = pod("Always", steering, spec);
-        world.settle();
-        world.delete(None);
-        world.wait(seconds(100));
-        let finished = containers(world.status())
-            .map(|it| it["state"]["terminated"]["finishedAt"].as_str().unwrap()[17..19].to_owned());
-        (
-            timeline(&world).pop().unwrap(),
-            finished.collect::<Vec<_>>().join(" "),
-        )
-    };
-    let (line, times) = stopped("stop-after=1s stop-exit-code=0 stop-after.a=1s stop-after.b=3s");
-    assert_eq!(
-        (&*line, &*times),
-        ("7s Succeeded PodCompleted: 143 143 0", "07 06 03")
-    );
-    let (line, times) = stopped("stop-after=never stop-after.a=never stop-after.b=1s");
-    assert_eq!(
-        (&*line, &*times),
-        ("12s Failed PodFailed: 137 143 137", "12 11 10")
-    );
-}
-
-#[test]
 fn a_sidecar_restarts_under_never_and_the_pod_stays_initialised() {
     let spec = format!("{APP}, initContainers: [{{name: side, restartPolicy: Always}}]");
     let world = check(
@@ -297,49 +175,6 @@ fn a_sidecar_restarts_under_never_and_the_pod_stays_initialised() {
             .writes
             .iter()
             .all(|(_, status)| condition(status, "Initialized")["status"] == "True")
-    );
-}
-
-#[test]
-fn a_forced_delete_with_a_finalizer_still_gives_two_seconds() {
-    let mut world = pod("Always", "stop-after=never", APP);
-    world.settle();
-    world.delete(Some(0));
-    check(
-        world,
-        None,
-        &[
-            "0ns Running Ready: running",
-            "0ns Running Ready: running",
-            "2s Failed PodFailed: 137",
-        ],
-    );
-}
-
-#[test]
-fn the_deadline_turns_ready_off_first_and_also_ends_a_pending_pod() {
-    let spec = format!("{APP}, activeDeadlineSeconds: 5");
-    let expected = [
-        "0ns Running Ready: running",
-        "5s Running PodFailed: running",
-        "8s Failed PodFailed: 0",
-    ];
-    let world = check(
-        pod("Always", "stop-after=3s stop-exit-code=0", &spec),
-        None,
-        &expected,
-    );
-    assert_eq!(
-        (&world.writes[1].1["reason"], &world.status()["reason"]),
-        (&Value::Null, &json!("DeadlineExceeded"))
-    );
-    let expected = [
-        "0ns Pending ContainersNotReady: ContainerCreating",
-        "5s Failed PodFailed: lost",
-    ];
-    let world = check(pod("Always", "start-after=never", &spec), None, &expected);
-    assert!(
-        world.status()["podIP"].is_null() && world.pod["metadata"]["deletionTimestamp"].is_null()
     );
 }
 
@@ -406,22 +241,6 @@ fn ready_is_put_back_with_its_original_time() {
 }
 
 #[test]
-fn another_writers_terminal_phase_is_kept_and_the_containers_stop() {
-    let mut world = pod("Always", "stop-after=1s", APP);
-    world.wait(seconds(5));
-    world.pod["status"]["phase"] = "Succeeded".into();
-    check(
-        world,
-        None,
-        &[
-            "0ns Running Ready: running",
-            "5s Succeeded PodCompleted: running",
-            "6s Succeeded PodCompleted: 143",
-        ],
-    );
-}
-
-#[test]
 fn an_ephemeral_container_runs_once_and_decides_nothing() {
     let mut world = pod("Always", "run-for.debug=2s exit-code.debug=1", APP);
     world.wait(seconds(5));
@@ -434,33 +253,6 @@ fn an_ephemeral_container_runs_once_and_decides_nothing() {
             "5s Running Ready: running running",
             "7s Running Ready: running 1",
         ],
-    );
-}
-
-#[test]
-fn a_waiting_stage_holds_the_exit_but_not_the_deletion() {
-    let mut world = job_pod("");
-    world.hold_exit = true;
-    world.wait(seconds(5));
-    world.hold_exit = false;
-    world.delete(None);
-    check(
-        world,
-        None,
-        &["0ns Running Ready: running", "5s Failed PodFailed: 143"],
-    );
-}
-
-#[test]
-fn after_a_stage_has_written_only_deletion_is_handled() {
-    let mut world = job_pod("");
-    world.stage_wrote_status = true;
-    world.pod["status"] = json!({"phase": "Running", "containerStatuses": [{"name": "app", "state": {"running": {}}}]});
-    check(world, Some(5), &["5s Failed PodFailed: 143"]);
-    let managed = |manager| json!({"metadata": {"managedFields": [{"manager": manager, "subresource": "status"}]}});
-    assert!(
-        kubelet::written_by_stage(&managed("kwok"))
-            && !kubelet::written_by_stage(&managed("kwok-kubelet"))
     );
 }
 
