@@ -11,6 +11,9 @@ use kwok_api::{Diagnostic, Document, Severity};
 use kwok_client::{Change, Client, Request, Resource};
 use serde::de::DeserializeOwned;
 
+/// A few are normal while a new cluster starts and gets its CRDs. This many take about 15 s.
+const FAILURES_WORTH_A_WARNING: u64 = 15;
+
 /// Where rules come from, and what loading them has produced.
 pub(crate) struct Sources<'a> {
     documents: &'a [Document],
@@ -115,7 +118,7 @@ impl<T: Send + Sync + 'static> Store<T> {
         let mut changes = client.follow(Request::list(&resource, ""));
         // The old rules stay in force until a new list is complete.
         let mut listing = None;
-        let mut last_failure = String::new();
+        let mut failures = 0;
         while let Some(change) = changes.next().await {
             let (object, exists) = match change {
                 Change::Applied(object) => (object, true),
@@ -125,18 +128,18 @@ impl<T: Send + Sync + 'static> Store<T> {
                     continue;
                 }
                 Change::ListEnded => {
+                    failures = 0;
                     *self.0.write().unwrap_or_else(PoisonError::into_inner) =
                         Arc::new(listing.take().unwrap_or_default());
                     continue;
                 }
                 Change::Failed(error) => {
-                    let failure = error.to_string();
-                    if failure != last_failure {
+                    failures += 1;
+                    if failures == FAILURES_WORTH_A_WARNING {
                         tracing::warn!(
-                            "cannot follow {}, and will try again: {failure}",
+                            "cannot follow {}, and will keep trying: {error}",
                             resource.plural
                         );
-                        last_failure = failure;
                     }
                     continue;
                 }

@@ -121,7 +121,7 @@ pub(super) fn live_rules(cluster: &Cluster) {
     };
     for source in ["created", "edited"] {
         cluster.apply(format!(
-            "{{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Exec, metadata: {{name: web}}, spec: {{execs: [{{local: {{envs: [{{name: FROM, value: {source}}}]}}}}]}}}}"
+            "---\n{{apiVersion: kwok.x-k8s.io/v1alpha1, kind: Exec, metadata: {{name: web}}, spec: {{execs: [{{local: {{envs: [{{name: FROM, value: {source}}}]}}}}]}}}}"
         ));
         comes_from(source);
     }

@@ -31,7 +31,7 @@ pub(super) fn from_files(cluster: &Cluster) {
 }
 
 pub(super) fn of_a_simulated_life(cluster: &Cluster) {
-    cluster.apply("{apiVersion: v1, kind: Pod, metadata: {name: task}, spec: {nodeName: own-addresses, restartPolicy: Never, containers: [{name: task, image: task}]}}");
+    cluster.apply("---\n{apiVersion: v1, kind: Pod, metadata: {name: task}, spec: {nodeName: own-addresses, restartPolicy: Never, containers: [{name: task, image: task}]}}");
     cluster.wait_phase("default", "task", "Running");
     let mut follow = cluster.kubectl("logs task --follow").spawn();
     follow.wait_for_output("container task started");
