@@ -1,5 +1,7 @@
 use serde::Serialize;
 
+const STOPPED_AT_LIMIT: &str = "stopped at the limit of";
+
 /// A template, expression or patch that could not be compiled or run.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{}{message}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
@@ -23,7 +25,7 @@ impl Error {
     pub(crate) fn limit(what: impl std::fmt::Display) -> Self {
         Self {
             limit: true,
-            ..Self::new(format!("stopped at the limit of {what}"))
+            ..Self::new(format!("{STOPPED_AT_LIMIT} {what}"))
         }
     }
 
@@ -66,6 +68,13 @@ pub(crate) use bail;
 pub struct StageError {
     pub stage: String,
     pub message: String,
+}
+
+impl StageError {
+    /// Whether a program of the stage was stopped for looping or growing.
+    pub fn is_limit(&self) -> bool {
+        self.message.contains(STOPPED_AT_LIMIT)
+    }
 }
 
 /// `; did you mean ...?` for the candidate nearest to `name`, or nothing when none is near.

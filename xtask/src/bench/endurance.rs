@@ -27,7 +27,10 @@ pub(super) fn measure(hold: Duration) -> Result<Vec<Row>> {
     let burst = timed(&cluster, "scale pod burst --replicas 5000 --wait 9m");
     let mut memory = Vec::new();
     while began.elapsed() < hold || memory.len() < 2 {
-        timed(&cluster, &format!("scale pod churn --replicas {CHURN} --wait 9m"));
+        timed(
+            &cluster,
+            &format!("scale pod churn --replicas {CHURN} --wait 9m"),
+        );
         timed(&cluster, "scale pod churn --replicas 0 --wait 9m");
         memory.push(resident()?);
     }
@@ -52,15 +55,25 @@ fn watch_for_unready_nodes(client: Client) -> impl FnOnce() -> usize {
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let watcher = std::thread::spawn(move || {
         let mut unready = HashSet::new();
-        block_on(client.follow(Request::list(&Resource::nodes(), "")).take_until(stopped).for_each(|change| {
-            if let Change::Applied(node) = change {
-                let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
-                if !conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True") {
-                    unready.insert(node["metadata"]["name"].to_string());
-                }
-            }
-            std::future::ready(())
-        }));
+        block_on(
+            client
+                .follow(Request::list(&Resource::nodes(), ""))
+                .take_until(stopped)
+                .for_each(|change| {
+                    if let Change::Applied(node) = change {
+                        let mut conditions = node["status"]["conditions"]
+                            .as_array()
+                            .into_iter()
+                            .flatten();
+                        if !conditions.any(|condition| {
+                            condition["type"] == "Ready" && condition["status"] == "True"
+                        }) {
+                            unready.insert(node["metadata"]["name"].to_string());
+                        }
+                    }
+                    std::future::ready(())
+                }),
+        );
         unready.len()
     });
     move || {

@@ -6,7 +6,13 @@ use anyhow::{Context, Result};
 use kwok_tests::Cluster;
 
 pub(super) const SIMULATOR: &str = "kwok-controller";
-pub(super) const COMPONENTS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", SIMULATOR];
+pub(super) const COMPONENTS: [&str; 5] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    SIMULATOR,
+];
 
 fn process_file(cluster: &Cluster, component: &str, file: &str) -> Result<String> {
     let pid = fs_err::read_to_string(cluster.dir().join(format!("pids/{component}.pid")))?;
@@ -27,7 +33,10 @@ pub(super) fn cpu_seconds(cluster: &Cluster, component: &str) -> Result<f64> {
 pub(super) fn mebibytes(cluster: &Cluster, component: &str, field: &str) -> Result<f64> {
     let status = fs_err::read_to_string(process_file(cluster, component, "status")?)?;
     let line = status.lines().find(|line| line.starts_with(field));
-    Ok(line.and_then(|line| numbers(line).next()).context("no such field")? / 1024.0)
+    Ok(line
+        .and_then(|line| numbers(line).next())
+        .context("no such field")?
+        / 1024.0)
 }
 
 fn numbers(text: &str) -> impl Iterator<Item = f64> {
@@ -69,11 +78,16 @@ impl Spent {
     fn so_far(cluster: &Cluster) -> Result<Self> {
         let tick = 1.0 / rustix::param::clock_ticks_per_second() as f64;
         // user, nice, system, idle, iowait, irq, softirq
-        let machine: Vec<_> = numbers(&fs_err::read_to_string("/proc/stat")?).take(7).collect();
+        let machine: Vec<_> = numbers(&fs_err::read_to_string("/proc/stat")?)
+            .take(7)
+            .collect();
         let idle = machine[3] + machine[4];
         // The 13th and 14th numbers after the state are the times of children that were waited for.
         let own = fs_err::read_to_string("/proc/self/stat")?;
-        let children: f64 = numbers(own.rsplit(") ").next().unwrap_or_default()).skip(12).take(2).sum();
+        let children: f64 = numbers(own.rsplit(") ").next().unwrap_or_default())
+            .skip(12)
+            .take(2)
+            .sum();
         Ok(Self {
             wall: 0.0,
             simulator: cpu_seconds(cluster, SIMULATOR)?,

@@ -47,7 +47,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
         return rerun_on_release_build();
     }
     let mut report = Report::open(&kwok_tests::repository("").join(&args.out))?;
-    let chosen = if args.only.is_empty() { Benchmark::value_variants() } else { &args.only };
+    let chosen = if args.only.is_empty() {
+        Benchmark::value_variants()
+    } else {
+        &args.only
+    };
     for benchmark in chosen {
         eprintln!("Measuring: {benchmark:?}");
         let rows = match benchmark {
@@ -68,11 +72,16 @@ pub(crate) fn run(args: Args) -> Result<()> {
 
 /// The harness takes the programs' directory from the environment.
 fn rerun_on_release_build() -> Result<()> {
-    let built = kwok_tests::cargo().args(["build", "--release", "--package", "kwokctl"]).status()?;
+    let built = kwok_tests::cargo()
+        .args(["build", "--release", "--package", "kwokctl"])
+        .status()?;
     ensure!(built.success(), "the release build failed");
     let xtask = std::env::current_exe()?;
     let release = xtask.ancestors().nth(2).unwrap_or(&xtask).join("release");
-    let ran = Command::new(&xtask).args(std::env::args_os().skip(1)).env(BIN_DIR, release).status()?;
+    let ran = Command::new(&xtask)
+        .args(std::env::args_os().skip(1))
+        .env(BIN_DIR, release)
+        .status()?;
     ensure!(ran.success(), "the benchmarks did not finish");
     Ok(())
 }

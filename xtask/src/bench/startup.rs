@@ -23,19 +23,36 @@ pub(super) fn measure() -> Result<Vec<Row>> {
         bare.push(bare_readyz(&lender, run)?);
     }
     let range = |times: &[f64]| {
-        let (low, high) = times.iter().fold((f64::MAX, 0.0_f64), |(low, high), time| (low.min(*time), high.max(*time)));
+        let (low, high) = times.iter().fold((f64::MAX, 0.0_f64), |(low, high), time| {
+            (low.min(*time), high.max(*time))
+        });
         format!("{:.2} s ({low:.2} to {high:.2})", median(times.to_vec()))
     };
-    let detail = format!("{} against {}; medians of {RUNS}", range(&ours), range(&bare));
+    let detail = format!(
+        "{} against {}; medians of {RUNS}",
+        range(&ours),
+        range(&bare)
+    );
     let ratio = median(ours) / median(bare);
-    Ok(vec![Row::new("First scheduled pod Running, over a bare `/readyz`", ratio, "×").at_most(1.0).detail(detail)])
+    Ok(vec![
+        Row::new(
+            "First scheduled pod Running, over a bare `/readyz`",
+            ratio,
+            "×",
+        )
+        .at_most(1.0)
+        .detail(detail),
+    ])
 }
 
 /// The harness's own polling backs off, which would blur the result.
 fn poll(mut done: impl FnMut() -> bool) -> Result<()> {
     let began = Instant::now();
     while !done() {
-        ensure!(began.elapsed() < Duration::from_secs(60), "the cluster did not come up");
+        ensure!(
+            began.elapsed() < Duration::from_secs(60),
+            "the cluster did not come up"
+        );
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())
@@ -47,17 +64,30 @@ fn first_pod() -> Result<f64> {
     let began = Instant::now();
     cluster.kwokctl("create cluster --nodes 1").ok();
     cluster.send(Request::create(&Resource::pods(), "default", &pod))?;
-    poll(|| cluster.get("/api/v1/namespaces/default/pods/first").is_some_and(|pod| pod["status"]["phase"] == "Running"))?;
+    poll(|| {
+        cluster
+            .get("/api/v1/namespaces/default/pods/first")
+            .is_some_and(|pod| pod["status"]["phase"] == "Running")
+    })?;
     Ok(began.elapsed().as_secs_f64())
 }
 
 /// Only the flags without which the two do not start or cannot be reached.
 fn bare_readyz(lender: &Cluster, run: usize) -> Result<f64> {
     let [client_port, peer_port, port] = [(); 3].map(|()| free_port());
-    let [ca, certificate, key] = ["ca.crt", "admin.crt", "admin.key"].map(|file| lender.dir().join("pki").join(file));
+    let [ca, certificate, key] =
+        ["ca.crt", "admin.crt", "admin.key"].map(|file| lender.dir().join("pki").join(file));
     let server = format!("https://127.0.0.1:{port}");
-    let client = block_on(Client::with_certificate(&server, &ca, (&certificate, &key), "bench"))?;
-    let (etcd_url, peer_url) = (format!("http://127.0.0.1:{client_port}"), format!("http://127.0.0.1:{peer_port}"));
+    let client = block_on(Client::with_certificate(
+        &server,
+        &ca,
+        (&certificate, &key),
+        "bench",
+    ))?;
+    let (etcd_url, peer_url) = (
+        format!("http://127.0.0.1:{client_port}"),
+        format!("http://127.0.0.1:{peer_port}"),
+    );
     let etcd = lender.command(Components::get().path("etcd")).words(&format!(
         "--data-dir bare-{run} --listen-client-urls {etcd_url} --advertise-client-urls {etcd_url} \
          --listen-peer-urls {peer_url} --initial-advertise-peer-urls {peer_url} --initial-cluster default={peer_url}"

@@ -44,11 +44,24 @@ impl Controller {
         if explanation.managed {
             // Worked out afresh, since nothing is kept for a settled pod.
             let now = self.context.clock.now();
-            let held = entry.and_then(|entry| entry.activity.as_ref()?.schedule.waiting()).is_some();
-            let mut surroundings = Surroundings { context: &self.context, pods: &mut self.pods, key: &key, may_allocate: false };
-            let kubelet = self.stages.matching(&Subject::new(object), now, &mut self.rng).kubelet;
-            explanation.kubelet_waits_for =
-                kubelet.map(|kubelet| surroundings.step_kubelet(object, now, (&kubelet.step, held, None)).waiting_for);
+            let held = entry
+                .and_then(|entry| entry.activity.as_ref()?.schedule.waiting())
+                .is_some();
+            let mut surroundings = Surroundings {
+                context: &self.context,
+                pods: &mut self.pods,
+                key: &key,
+                may_allocate: false,
+            };
+            let kubelet = self
+                .stages
+                .matching(&Subject::new(object), now, &mut self.rng)
+                .kubelet;
+            explanation.kubelet_waits_for = kubelet.map(|kubelet| {
+                surroundings
+                    .step_kubelet(object, now, (&kubelet.step, held, None))
+                    .waiting_for
+            });
         }
         let Some(activity) = entry.and_then(|entry| entry.activity.as_ref()) else {
             return explanation;

@@ -196,7 +196,7 @@ impl Controller {
             &mut |step, hold, memory| surroundings.step_kubelet(object, now, (step, hold, memory)),
         );
         for problem in decision.problems {
-            if problem.message.contains("stopped at the limit")
+            if problem.is_limit()
                 && self
                     .quarantine
                     .selector_hit_limit(&problem.stage, self.context.clock)
@@ -364,9 +364,7 @@ impl Controller {
             &mut self.rng,
         );
         match &rendered {
-            Err(error) if error.message.contains("stopped at the limit") => {
-                self.quarantine.render_hit_limit(stage.name(), clock)
-            }
+            Err(error) if error.is_limit() => self.quarantine.render_hit_limit(stage.name(), clock),
             _ => self.quarantine.render_worked(stage.name()),
         }
         let step = |effect| match effect {

@@ -1,5 +1,6 @@
 //! `kwokctl stage`: checking, playing and printing stages.
 
+mod explain;
 mod lint;
 mod sets;
 mod test;
@@ -21,6 +22,8 @@ pub(crate) enum Args {
     Lint(lint::Args),
     /// Play an object through the stages in virtual time, without a cluster
     Test(test::Args),
+    /// Say why an object of a live cluster is, or is not, moving
+    Explain(explain::Args),
     /// List the built-in sets, and the stages in force in the cluster
     List(sets::ListArgs),
     /// Print a built-in set or a stage as YAML, or with no name the stages in force
@@ -31,6 +34,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     match args {
         Args::Lint(args) => lint::run(&args, context),
         Args::Test(args) => test::run(&args, context),
+        Args::Explain(args) => explain::run(args, context).await,
         Args::List(args) => sets::list(&args, context).await,
         Args::Show(args) => sets::show(&args, context).await,
     }
