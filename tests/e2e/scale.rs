@@ -193,10 +193,14 @@ fn loaded_objects_are_ordinary(cluster: &Cluster) {
             .collect::<BTreeSet<_>>()
             .len()
     };
-    assert_eq!(
-        ["/metadata/uid", "/status/podIP", "/spec/nodeName"].map(distinct),
-        [145, 145, 70]
-    );
+    // A watch that broke off among objects of one version would miss the rest of them.
+    let fields = [
+        "/metadata/resourceVersion",
+        "/metadata/uid",
+        "/status/podIP",
+        "/spec/nodeName",
+    ];
+    assert_eq!(fields.map(distinct), [145, 145, 145, 70]);
     assert!(pods.iter().all(is_ready));
     assert_eq!(
         pods[0]["spec"]["containers"][0]["imagePullPolicy"],
@@ -279,4 +283,29 @@ fn mistakes_are_found_before_any_cluster_is_needed() {
     assert!(failure("scale thing --config broken.yaml").contains("broken.yaml:6:"));
     let plan = sandbox.kwokctl("scale node --replicas 3 --dry-run").ok();
     assert_eq!(plan, "# Scale resource node to 3 replicas\n");
+}
+
+#[test]
+fn a_direct_write_that_is_not_served_is_taken_back() {
+    let cluster = Cluster::unborn();
+    let encryption = cluster.write(
+        "encryption.yaml",
+        format!(
+            "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n\
+             - resources: [nodes]\n  providers: [{{secretbox: {{keys: [{{name: zeros, secret: {}=}}]}}}}]\n",
+            "A".repeat(43)
+        ),
+    );
+    cluster
+        .kwokctl("create cluster --wait 5m --components etcd,kube-apiserver --extra-args")
+        .arg(format!(
+            "kube-apiserver=encryption-provider-config={}",
+            encryption.display()
+        ))
+        .ok();
+    let error = cluster
+        .kwokctl("scale node --replicas 500 --direct")
+        .fails();
+    assert!(error.contains("leave out --direct"), "{error}");
+    assert_eq!(cluster.list(NODES).len(), 0);
 }

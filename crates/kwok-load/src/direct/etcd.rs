@@ -1,117 +1,214 @@
-//! The two etcd calls that direct loading needs, through etcd's JSON gateway.
+//! The one etcd call that direct loading needs, `KV.Txn`, over gRPC. Hundreds of calls share one
+//! connection, and etcd syncs those that arrive together as one batch.
 
-use std::fmt::Write;
+use std::error::Error as StdError;
+use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
+use bytes::Bytes;
+use h2::client::SendRequest;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
 
-use super::EtcdAccess;
-use crate::{Error, text};
+use super::{EtcdAccess, EtcdCredentials};
+use crate::Error;
 
-/// Of base64 text, which keeps a transaction under etcd's default limit of 1.5 MiB.
-const MAX_TRANSACTION_BYTES: usize = 1_800_000;
+const REPLY_LIMIT: Duration = Duration::from_secs(120);
+/// A gRPC message starts with a compression flag and its length.
+const FRAME_HEADER: usize = 5;
+
+/// Field numbers, and varint fields as they are encoded, from etcd's rpc.proto.
+mod proto {
+    pub(super) const TXN_COMPARE: u8 = 1;
+    pub(super) const TXN_SUCCESS: u8 = 2;
+    pub(super) const COMPARE_KEY: u8 = 3;
+    pub(super) const COMPARE_VALUE: u8 = 7;
+    pub(super) const OP_PUT: u8 = 2;
+    pub(super) const OP_DELETE_RANGE: u8 = 3;
+    pub(super) const KEY: u8 = 1;
+    pub(super) const VALUE: u8 = 2;
+    /// `target: CREATE, create_revision: 0`
+    pub(super) const IS_ABSENT: [u8; 4] = [2 << 3, 1, 5 << 3, 0];
+    /// `target: VALUE`
+    pub(super) const HAS_VALUE: [u8; 2] = [2 << 3, 3];
+    /// `succeeded: true`
+    pub(super) const SUCCEEDED: [u8; 2] = [2 << 3, 1];
+}
+
+type Fault = Box<dyn StdError + Send + Sync>;
 
 pub(super) struct Etcd {
-    http: reqwest::Client,
-    url: String,
+    access: EtcdAccess,
+    connection: OnceCell<SendRequest<Bytes>>,
 }
 
-/// A key and its value, both in base64.
 pub(super) struct Put {
-    key: String,
-    value: String,
-}
-
-impl Put {
-    pub(super) fn new(key: &str, object: &Value) -> Self {
-        Self {
-            key: STANDARD.encode(key),
-            value: STANDARD.encode(serde_json::to_vec(object).unwrap_or_default()),
-        }
-    }
+    pub(super) key: String,
+    pub(super) value: Vec<u8>,
 }
 
 impl Etcd {
-    pub(super) fn new(access: &EtcdAccess) -> Result<Self, Error> {
-        kwok_client::install_crypto();
-        let unusable =
-            |error: reqwest::Error| Error::new(format!("cannot use etcd's credentials: {error}"));
-        let read = |path| fs_err::read(path).map_err(|error| Error::new(error.to_string()));
-        let mut builder = reqwest::Client::builder()
-            .no_proxy()
-            .timeout(Duration::from_secs(60));
-        let mut roots = Vec::new();
-        if let Some(files) = &access.credentials {
-            let identity = [read(&files.certificate)?, read(&files.key)?].join(&b'\n');
-            builder = builder.identity(reqwest::Identity::from_pem(&identity).map_err(unusable)?);
-            roots.push(reqwest::Certificate::from_pem(&read(&files.ca)?).map_err(unusable)?);
+    pub(super) fn new(access: EtcdAccess) -> Self {
+        Self {
+            access,
+            connection: OnceCell::new(),
         }
-        Ok(Self {
-            http: builder.tls_certs_only(roots).build().map_err(unusable)?,
-            url: access.url.clone(),
-        })
     }
 
-    /// Writes all of `puts` or, if any key exists or they are too large together, none.
+    /// Writes all of `puts` or, if any key exists, none.
     pub(super) async fn create_all(&self, puts: &[&Put]) -> Result<bool, Error> {
-        let size: usize = puts
-            .iter()
-            .map(|put| put.key.len() * 2 + put.value.len())
-            .sum();
-        if puts.is_empty() || (puts.len() > 1 && size > MAX_TRANSACTION_BYTES) {
-            return Ok(puts.is_empty());
-        }
-        let mut body = String::with_capacity(size + puts.len() * 128);
-        body.push_str(r#"{"compare":["#);
-        for Put { key, .. } in puts {
-            let _ = write!(
-                body,
-                r#"{{"key":"{key}","target":"CREATE","create_revision":"0"}},"#
-            );
-        }
-        body.pop();
-        body.push_str(r#"],"success":["#);
+        let mut request = Vec::new();
         for Put { key, value } in puts {
-            let _ = write!(
-                body,
-                r#"{{"request_put":{{"key":"{key}","value":"{value}"}}}},"#
-            );
+            let compare = [
+                &field(proto::COMPARE_KEY, key.as_bytes())[..],
+                &proto::IS_ABSENT,
+            ]
+            .concat();
+            let put = [
+                field(proto::KEY, key.as_bytes()),
+                field(proto::VALUE, value),
+            ]
+            .concat();
+            request.extend(field(proto::TXN_COMPARE, &compare));
+            request.extend(field(proto::TXN_SUCCESS, &field(proto::OP_PUT, &put)));
         }
-        body.pop();
-        body.push_str("]}");
-        Ok(self.call("txn", body).await?["succeeded"] == true)
+        self.transaction(&request).await
     }
 
     /// Takes back `put`, unless the key holds something else.
     pub(super) async fn delete(&self, Put { key, value }: &Put) -> Result<(), Error> {
-        let body = serde_json::json!({
-            "compare": [{"key": key, "target": "VALUE", "value": value}],
-            "success": [{"request_delete_range": {"key": key}}],
-        });
-        self.call("txn", body.to_string()).await.map(drop)
+        let key = key.as_bytes();
+        let compare = [
+            &field(proto::COMPARE_KEY, key)[..],
+            &proto::HAS_VALUE,
+            &field(proto::COMPARE_VALUE, value),
+        ]
+        .concat();
+        let delete = field(proto::OP_DELETE_RANGE, &field(proto::KEY, key));
+        let request = [
+            field(proto::TXN_COMPARE, &compare),
+            field(proto::TXN_SUCCESS, &delete),
+        ]
+        .concat();
+        self.transaction(&request).await.map(drop)
     }
 
-    async fn call(&self, method: &str, body: String) -> Result<Value, Error> {
-        let unreachable = |error: reqwest::Error| {
-            let cause =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-            let cause = cause.last().map(ToString::to_string).unwrap_or_default();
-            Error::new(format!("cannot reach etcd at {}: {cause}", self.url))
-        };
-        let request = self
-            .http
-            .post(format!("{}/v3/kv/{method}", self.url))
-            .body(body);
-        let reply = request.send().await.map_err(unreachable)?;
-        let status = reply.status();
-        let body = reply.bytes().await.map_err(unreachable)?;
-        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        match text(&reply["message"]) {
-            _ if status.is_success() => Ok(reply),
-            "" => Err(Error::new(format!("etcd answered {status}"))),
-            message => Err(Error::new(format!("etcd refused the write: {message}"))),
+    /// Whether its comparisons held.
+    async fn transaction(&self, request: &[u8]) -> Result<bool, Error> {
+        let reply = tokio::time::timeout(REPLY_LIMIT, self.call(request)).await;
+        let outcome = reply.unwrap_or_else(|_| Err("it does not answer".into()));
+        outcome
+            .and_then(|reply| succeeded(&reply).ok_or_else(|| "its reply cannot be read".into()))
+            .map_err(|fault| {
+                Error::new(format!(
+                    "cannot write to etcd at {}: {fault}",
+                    self.access.url
+                ))
+            })
+    }
+
+    async fn call(&self, message: &[u8]) -> Result<Vec<u8>, Fault> {
+        let connection = self
+            .connection
+            .get_or_try_init(|| connect(&self.access))
+            .await?;
+        let request = http::Request::post(format!("{}/etcdserverpb.KV/Txn", self.access.url))
+            .header("content-type", "application/grpc")
+            .header("te", "trailers")
+            .body(())?;
+        let (reply, mut body) = connection
+            .clone()
+            .ready()
+            .await?
+            .send_request(request, false)?;
+        let length = u32::try_from(message.len())?.to_be_bytes();
+        body.send_data([&[0][..], &length, message].concat().into(), true)?;
+
+        let (head, mut body) = reply.await?.into_parts();
+        let mut bytes = Vec::new();
+        while let Some(chunk) = body.data().await {
+            let chunk = chunk?;
+            body.flow_control().release_capacity(chunk.len())?;
+            bytes.extend_from_slice(&chunk);
         }
+        // A refusal with no body has its status in the headers.
+        let trailers = body.trailers().await?.unwrap_or(head.headers);
+        let value = |name: &str| trailers.get(name).and_then(|value| value.to_str().ok());
+        match value("grpc-status") {
+            Some("0") => Ok(bytes),
+            _ => Err(value("grpc-message").unwrap_or(head.status.as_str()).into()),
+        }
+    }
+}
+
+async fn connect(access: &EtcdAccess) -> Result<SendRequest<Bytes>, Fault> {
+    let url: http::Uri = access.url.parse()?;
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let stream = TcpStream::connect((host, url.port_u16().unwrap_or(2379))).await?;
+    stream.set_nodelay(true)?;
+    let Some(credentials) = &access.credentials else {
+        return handshake(stream).await;
+    };
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(tls(credentials)?));
+    handshake(
+        connector
+            .connect(ServerName::try_from(host.to_owned())?, stream)
+            .await?,
+    )
+    .await
+}
+
+fn tls(files: &EtcdCredentials) -> Result<rustls::ClientConfig, Fault> {
+    kwok_client::install_crypto();
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(&files.ca)?)?;
+    let mut config = rustls::ClientConfig::builder()
+        .with_root_certificates(roots)
+        .with_client_auth_cert(
+            vec![CertificateDer::from_pem_file(&files.certificate)?],
+            PrivateKeyDer::from_pem_file(&files.key)?,
+        )?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(config)
+}
+
+async fn handshake(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<SendRequest<Bytes>, Fault> {
+    // Until the server has said how many streams it allows, stay under the least that any does.
+    let (sender, connection) = h2::client::Builder::new()
+        .initial_max_send_streams(100)
+        .handshake(stream)
+        .await?;
+    // It ends with the last sender, and any failure reaches the calls in flight.
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+/// A length-delimited protobuf field.
+fn field(number: u8, content: &[u8]) -> Vec<u8> {
+    let mut encoded = Vec::with_capacity(content.len() + 6);
+    encoded.push(number << 3 | 2);
+    let mut length = content.len();
+    while length >= 0x80 {
+        encoded.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    encoded.push(length as u8);
+    encoded.extend_from_slice(content);
+    encoded
+}
+
+/// A reply is its header, which is under 128 bytes, then `succeeded` unless that is false.
+fn succeeded(reply: &[u8]) -> Option<bool> {
+    match reply.get(FRAME_HEADER..)? {
+        [0x0a, length @ ..0x80, rest @ ..] => Some(
+            rest.get(usize::from(*length)..)?
+                .starts_with(&proto::SUCCEEDED),
+        ),
+        _ => None,
     }
 }

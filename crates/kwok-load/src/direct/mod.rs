@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use jiff::Timestamp;
 use kwok_client::{Client, Request, Resource};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use self::etcd::{Etcd, Put};
 use crate::{Error, FIELD_MANAGER, items, text};
 
-/// Objects to a batch. With a lease each, nodes stay within etcd's 128 operations to a transaction.
-pub(crate) const BATCH: usize = 64;
-/// Batches in flight, so that etcd decodes one while it syncs another.
+/// Objects that are sent together.
+pub(crate) const BATCH: usize = 48;
+/// Batches in flight, so that etcd reads one while it syncs another.
 pub(crate) const BATCHES_IN_FLIGHT: usize = 4;
 
 /// Built-in kinds that need no allocator and no generated field, and their directories in etcd.
@@ -63,6 +64,8 @@ pub struct Direct {
     leases: Option<LeaseTerms>,
     /// The apiserver has served an object that was written this way.
     proven: AtomicBool,
+    /// Held until that is known, and then why it is not so.
+    refusal: Mutex<Option<Error>>,
 }
 
 /// An object, encoded for etcd.
@@ -80,13 +83,14 @@ pub(crate) enum Written {
 
 impl Direct {
     /// Ready nodes get a lease on `leases`' terms, in the same transaction.
-    pub fn new(access: &EtcdAccess, leases: Option<LeaseTerms>) -> Result<Self, Error> {
-        Ok(Self {
-            etcd: Etcd::new(access)?,
+    pub fn new(access: EtcdAccess, leases: Option<LeaseTerms>) -> Self {
+        Self {
             prefix: format!("/{}", access.prefix.trim_matches('/')),
+            etcd: Etcd::new(access),
             leases,
             proven: AtomicBool::new(false),
-        })
+            refusal: Mutex::default(),
+        }
     }
 
     /// Where the kind's objects are kept; `None` if they have to go through the API.
@@ -130,31 +134,33 @@ impl Direct {
     fn put(&self, directory: &str, namespace: &str, name: &str, object: &Value) -> Put {
         let separator = if namespace.is_empty() { "" } else { "/" };
         let key = format!("{}/{directory}/{namespace}{separator}{name}", self.prefix);
-        Put::new(&key, object)
+        let value = serde_json::to_vec(object).unwrap_or_default();
+        Put { key, value }
     }
 
     /// Creates each record whose key is free.
+    ///
+    /// Each gets a transaction, and so a resourceVersion, of its own. A watch resumes after a version:
+    /// one that broke off among objects which shared theirs would never see the rest.
     pub(crate) async fn write(
         &self,
         client: &Client,
         records: &[Record],
     ) -> Result<Vec<Written>, Error> {
         let mut outcomes = Vec::with_capacity(records.len());
+        let mut refusal = self.refusal.lock().await;
+        refusal.clone().map_or(Ok(()), Err)?;
         while outcomes.len() < records.len() && !self.proven.load(Ordering::Relaxed) {
-            outcomes.push(
-                self.write_and_read_back(client, &records[outcomes.len()])
-                    .await?,
-            );
+            let probe = self
+                .write_and_read_back(client, &records[outcomes.len()])
+                .await;
+            outcomes.push(probe.inspect_err(|error| *refusal = Some(error.clone()))?);
         }
-        let rest = &records[outcomes.len()..];
-        let puts: Vec<&Put> = rest.iter().flat_map(Record::puts).collect();
-        if self.etcd.create_all(&puts).await? {
-            outcomes.resize(records.len(), Written::Created);
-        } else {
-            for record in rest {
-                outcomes.push(self.write_one(record).await?);
-            }
-        }
+        drop(refusal);
+        let rest = records[outcomes.len()..].iter();
+        outcomes.extend(
+            futures::future::try_join_all(rest.map(|record| self.write_one(record))).await?,
+        );
         Ok(outcomes)
     }
 
@@ -164,7 +170,7 @@ impl Direct {
             .etcd
             .create_all(&record.puts().collect::<Vec<_>>())
             .await?
-            || self.etcd.create_all(&[&record.object]).await?;
+            || (record.lease.is_some() && self.etcd.create_all(&[&record.object]).await?);
         Ok(if created {
             Written::Created
         } else {
@@ -188,7 +194,7 @@ impl Direct {
             }
             return Err(Error::with_hint(
                 format!("the apiserver does not serve what is written to etcd: {error}"),
-                "leave out --direct; it cannot work with encryption at rest or a changed --etcd-prefix",
+                "leave out --direct; it cannot work with encryption at rest",
             ));
         }
         self.proven.store(true, Ordering::Relaxed);

@@ -41,7 +41,7 @@ pub(super) fn direct(cluster: &Cluster) -> anyhow::Result<Direct> {
         holder: simulator.lease_identity,
         seconds: simulator.lease_seconds,
     });
-    Ok(Direct::new(&access, leases)?)
+    Ok(Direct::new(access, leases))
 }
 
 pub(super) struct Meter<'a> {
