@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, bail};
 use crate::limits::{check_size, json_size};
+use crate::schema::Schema;
 use crate::{Effect, Host, ResourceRef, patch};
 
 pub(super) struct Server {
@@ -38,6 +39,12 @@ impl Server {
         };
         json_patch::merge(&mut object, &defaults);
         fill(&mut object, given);
+        if let Some(schema) = Schema::of(&resource) {
+            // Templates rely on the empty strings that the server always writes in a status.
+            let status = object["status"].take();
+            schema.normalise(&mut object);
+            object["status"] = status;
+        }
         Self {
             object,
             stage_wrote_status: false,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{actors, cluster, condition, job_pod, node, play, pod, with};
 
-fn corpus() -> Option<PathBuf> {
+pub(crate) fn corpus() -> Option<PathBuf> {
     let path = std::env::var_os("KWOK_TEST_CORPUS").map(PathBuf::from);
     if path.is_none() {
         eprintln!("skipped: KWOK_TEST_CORPUS is not set");
@@ -26,7 +26,7 @@ fn entries(directory: &Path) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-fn read(path: &Path) -> Vec<Document> {
+pub(crate) fn read(path: &Path) -> Vec<Document> {
     yaml::read_documents(&std::fs::read(path).unwrap(), &path.to_string_lossy()).unwrap()
 }
 

@@ -3,6 +3,7 @@
 mod choosing;
 mod corpus;
 mod loading;
+mod metrics;
 mod patches;
 mod sets;
 

@@ -252,7 +252,8 @@ fn print_timeline(timeline: &Timeline, scenario: &Scenario, context: &Context) {
         ),
         Ending::OutOfTurns => format!("It does not come to rest{phase}; the play stops here."),
     });
-    if timeline.ending == Ending::AtRest {
+    let has_settled = matches!(text("/status/phase"), "Succeeded" | "Failed" | "Bound");
+    if timeline.ending == Ending::AtRest && !has_settled {
         timeline
             .stages
             .iter()
