@@ -32,7 +32,10 @@ const CRASHING: &str = "{apiVersion: v1, kind: Pod, spec: {containers: [{name: a
 
 fn copy_example(sandbox: &Sandbox) {
     for file in ["stages.yaml", "job.yaml"] {
-        sandbox.write(file, std::fs::read(repository("examples/custom-stages").join(file)).unwrap());
+        sandbox.write(
+            file,
+            std::fs::read(repository("examples/custom-stages").join(file)).unwrap(),
+        );
     }
 }
 
@@ -40,7 +43,12 @@ fn copy_example(sandbox: &Sandbox) {
 fn transcript(sandbox: &Sandbox, commands: &[&str]) -> String {
     let run = |line: &&str| {
         let output = sandbox.kwokctl(line).run();
-        format!("$ kwokctl {line}\n[exit {}]\n{}[stderr]\n{}\n", output.code.unwrap(), output.stdout, output.stderr)
+        format!(
+            "$ kwokctl {line}\n[exit {}]\n{}[stderr]\n{}\n",
+            output.code.unwrap(),
+            output.stdout,
+            output.stderr
+        )
     };
     sandbox.mask(commands.iter().map(run).collect::<String>())
 }
@@ -69,8 +77,18 @@ fn test_plays_stages_and_the_kubelet_model() {
     let sandbox = Sandbox::new();
     copy_example(&sandbox);
     sandbox.write("pod.yaml", CRASHING);
-    sandbox.write("failing.yaml", MISSPELT.split("---\n").nth(1).unwrap().replace("Now | Qoute", "index .status.podIPs 0"));
-    sandbox.write("secret.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: s}}");
+    sandbox.write(
+        "failing.yaml",
+        MISSPELT
+            .split("---\n")
+            .nth(1)
+            .unwrap()
+            .replace("Now | Qoute", "index .status.podIPs 0"),
+    );
+    sandbox.write(
+        "secret.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}}",
+    );
     insta::assert_snapshot!(transcript(
         &sandbox,
         &[
@@ -83,21 +101,54 @@ fn test_plays_stages_and_the_kubelet_model() {
         ]
     ));
 
-    let play = |seed: u32| sandbox.kwokctl(&format!("stage test job.yaml --stages general -o json --seed {seed}")).ok();
+    let play = |seed: u32| {
+        sandbox
+            .kwokctl(&format!(
+                "stage test job.yaml --stages general -o json --seed {seed}"
+            ))
+            .ok()
+    };
     assert_eq!(play(1), play(1));
     let [first, second] = [1, 2].map(|seed| serde_json::from_str::<Value>(&play(seed)).unwrap());
-    assert_ne!(first["entries"][0]["seconds"], second["entries"][0]["seconds"]);
-    assert_eq!([&first["ending"], &first["object"]["status"]["phase"]], ["atRest", "Succeeded"]);
+    assert_ne!(
+        first["entries"][0]["seconds"],
+        second["entries"][0]["seconds"]
+    );
+    assert_eq!(
+        [&first["ending"], &first["object"]["status"]["phase"]],
+        ["atRest", "Succeeded"]
+    );
 
-    sandbox.write("node.yaml", "{apiVersion: v1, kind: Node, metadata: {name: node-0}}");
-    assert!(sandbox.kwokctl("stage test node.yaml --once").ok().contains("Port: <NodePort>"));
+    sandbox.write(
+        "node.yaml",
+        "{apiVersion: v1, kind: Node, metadata: {name: node-0}}",
+    );
+    assert!(
+        sandbox
+            .kwokctl("stage test node.yaml --once")
+            .ok()
+            .contains("Port: <NodePort>")
+    );
 }
 
 #[test]
 fn a_shown_set_is_a_sound_stage_file() {
     let sandbox = Sandbox::new();
-    sandbox.write("copy.yaml", sandbox.kwokctl("stage show general chaos node-initialize").ok());
-    insta::assert_snapshot!(transcript(&sandbox, &["stage lint copy.yaml --strict", "stage list", "stage show kubelet", "stage show genral"]));
+    sandbox.write(
+        "copy.yaml",
+        sandbox
+            .kwokctl("stage show general chaos node-initialize")
+            .ok(),
+    );
+    insta::assert_snapshot!(transcript(
+        &sandbox,
+        &[
+            "stage lint copy.yaml --strict",
+            "stage list",
+            "stage show kubelet",
+            "stage show genral"
+        ]
+    ));
 }
 
 #[test]
@@ -106,19 +157,41 @@ fn the_example_runs_and_is_listed_on_a_cluster() {
     copy_example(&cluster);
     cluster.kubectl("apply -f stages.yaml").ok();
     let listed: Value = serde_json::from_str(&cluster.kwokctl("stage list -o json").ok()).unwrap();
-    let source = |name: &str| listed["stages"].as_array().unwrap().iter().find(|stage| stage["name"] == name).map(|stage| stage["source"].clone());
+    let source = |name: &str| {
+        listed["stages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|stage| stage["name"] == name)
+            .map(|stage| stage["source"].clone())
+    };
     assert_eq!(source("job-fails"), Some("Stage object".into()));
     assert_eq!(source("node-not-ready"), Some("built-in set chaos".into()));
-    assert!(cluster.kwokctl("stage show job-fails").ok().contains("reason: BadLuck"));
+    assert!(
+        cluster
+            .kwokctl("stage show job-fails")
+            .ok()
+            .contains("reason: BadLuck")
+    );
 
     for name in ["job-succeeds", "job-fails"] {
         let path = format!("/apis/kwok.x-k8s.io/v1alpha1/stages/{name}");
-        cluster.wait_for(&path, "to be taken up", |stage| stage["status"]["conditions"][0]["status"] == "True");
+        cluster.wait_for(&path, "to be taken up", |stage| {
+            stage["status"]["conditions"][0]["status"] == "True"
+        });
     }
     cluster.kubectl("apply -f job.yaml").ok();
     let ended = eventually("a stage to end a pod", || {
         let pods = cluster.list("/api/v1/namespaces/default/pods");
-        pods.into_iter().find(|pod| matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")))
+        pods.into_iter().find(|pod| {
+            matches!(
+                pod["status"]["phase"].as_str(),
+                Some("Succeeded" | "Failed")
+            )
+        })
     });
-    assert!(ended["status"]["containerStatuses"][0]["state"]["running"].is_object(), "the model ended it: {ended}");
+    assert!(
+        ended["status"]["containerStatuses"][0]["state"]["running"].is_object(),
+        "the model ended it: {ended}"
+    );
 }

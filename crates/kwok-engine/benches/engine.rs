@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use kwok_api::kubelet_step::KubeletStep;
 use kwok_api::yaml;
 use kwok_engine::builtin::Set;
-use kwok_engine::{Effect, Host, ResourceRef, Selection, StageSet, Subject, in_force, kubelet, patch};
+use kwok_engine::{
+    Effect, Host, ResourceRef, Selection, StageSet, Subject, in_force, kubelet, patch,
+};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::Value;
@@ -67,35 +69,65 @@ impl Host for OneNode {
 
 fn pod_stages(documents: &str, sets: &[Set]) -> StageSet {
     let documents = yaml::read_documents(documents.as_bytes(), "benchmark").unwrap();
-    let selection = Selection { sets: sets.to_vec(), ..Selection::default() };
-    in_force(&documents, &selection).unwrap().of_kind(&ResourceRef::new("v1", "Pod"))
+    let selection = Selection {
+        sets: sets.to_vec(),
+        ..Selection::default()
+    };
+    in_force(&documents, &selection)
+        .unwrap()
+        .of_kind(&ResourceRef::new("v1", "Pod"))
 }
 
 fn matching(criterion: &mut Criterion) {
     let (pod, mut rng) = (yaml::parse(PENDING_POD).unwrap(), StdRng::seed_from_u64(0));
     let requiring = |requirement: &str| {
-        let spec = format!("resourceRef: {{kind: Pod}}, selector: {{matchExpressions: [{requirement}]}}");
-        pod_stages(&format!("{{kind: Stage, metadata: {{name: s}}, spec: {{{spec}}}}}"), &[])
+        let spec =
+            format!("resourceRef: {{kind: Pod}}, selector: {{matchExpressions: [{requirement}]}}");
+        pod_stages(
+            &format!("{{kind: Stage, metadata: {{name: s}}, spec: {{{spec}}}}}"),
+            &[],
+        )
     };
     for (name, stages) in [
         ("fast", pod_stages("", &[Set::Fast])),
-        ("general and chaos", pod_stages("", &[Set::General, Set::Chaos])),
-        ("jq beyond paths", requiring("{key: '[.spec.containers[].name] | length', operator: In, values: ['1']}")),
-        ("cel", requiring("{cel: {expression: 'self.status.conditions.exists(c, c.type == \"PodScheduled\")'}}")),
+        (
+            "general and chaos",
+            pod_stages("", &[Set::General, Set::Chaos]),
+        ),
+        (
+            "jq beyond paths",
+            requiring("{key: '[.spec.containers[].name] | length', operator: In, values: ['1']}"),
+        ),
+        (
+            "cel",
+            requiring(
+                "{cel: {expression: 'self.status.conditions.exists(c, c.type == \"PodScheduled\")'}}",
+            ),
+        ),
     ] {
         let mut matches = || stages.matching(&Subject::new(black_box(&pod)), NOW, &mut rng);
         assert_eq!(matches().stages.len(), 1, "{name}");
-        criterion.bench_function(&format!("match/{name}"), |bencher| bencher.iter(&mut matches));
+        criterion.bench_function(&format!("match/{name}"), |bencher| {
+            bencher.iter(&mut matches)
+        });
     }
 }
 
 fn rendering(criterion: &mut Criterion) {
     let (pod, mut rng) = (yaml::parse(PENDING_POD).unwrap(), StdRng::seed_from_u64(0));
     let stages = pod_stages("", &[Set::Fast]);
-    let mut render = || stages.stages()[0].render(&Subject::new(black_box(&pod)), &mut OneNode, NOW, &mut rng).unwrap();
-    let [Effect::Patch(ready)] = &render()[..] else { panic!("pod-ready is one patch") };
+    let mut render = || {
+        stages.stages()[0]
+            .render(&Subject::new(black_box(&pod)), &mut OneNode, NOW, &mut rng)
+            .unwrap()
+    };
+    let [Effect::Patch(ready)] = &render()[..] else {
+        panic!("pod-ready is one patch")
+    };
     criterion.bench_function("render/pod-ready", |bencher| bencher.iter(&mut render));
-    criterion.bench_function("render/no-op check", |bencher| bencher.iter(|| patch::changes(black_box(&pod), ready)));
+    criterion.bench_function("render/no-op check", |bencher| {
+        bencher.iter(|| patch::changes(black_box(&pod), ready))
+    });
 }
 
 fn kubelet_model(criterion: &mut Criterion) {
@@ -103,7 +135,10 @@ fn kubelet_model(criterion: &mut Criterion) {
     let run = |pod: &Value| {
         let input = kubelet::Input {
             pod: black_box(pod),
-            node: kubelet::NodeView { ips: &ips, ..Default::default() },
+            node: kubelet::NodeView {
+                ips: &ips,
+                ..Default::default()
+            },
             step: &step,
             now: NOW,
             hold_exit: false,
@@ -115,7 +150,9 @@ fn kubelet_model(criterion: &mut Criterion) {
     };
     let pending = yaml::parse(PENDING_POD).unwrap();
     let mut running = pending.clone();
-    running["status"] = run(&pending).status.expect("the model starts a pending pod");
+    running["status"] = run(&pending)
+        .status
+        .expect("the model starts a pending pod");
     criterion.bench_function("kubelet/start", |bencher| bencher.iter(|| run(&pending)));
     criterion.bench_function("kubelet/settled", |bencher| bencher.iter(|| run(&running)));
 }

@@ -8,6 +8,7 @@ mod differences;
 mod ephemeral;
 mod inputs;
 mod install;
+mod metrics_api;
 mod start;
 
 use std::ops::Deref;

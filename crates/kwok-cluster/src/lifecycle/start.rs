@@ -87,7 +87,7 @@ impl Cluster {
                 self.install().await?;
             }
             board.wait(&names, Stage::Ready).await;
-            Ok(())
+            self.wait_for_metrics_api().await
         };
         let supervised = self
             .components()
@@ -260,6 +260,9 @@ impl Cluster {
                 }
                 _ => message.push_str(&format!("\n  {}: not started yet", component.name)),
             }
+        }
+        if !message.contains('\n') && self.serves_metrics_api() {
+            message.push_str("\n  metrics-server: the apiserver has not reached the simulator");
         }
         Error::new(message).hint("allow more time with --wait")
     }

@@ -173,15 +173,42 @@ async fn the_metrics_api_admits_the_front_proxy_alone() {
     const API: &str = "/apis/metrics.k8s.io/v1beta1";
     let (front_proxy, file) = (authority(), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&file, front_proxy.pem()).unwrap();
-    let metrics_api = Some(Access::Certificate { ca_file: Some(file.path().into()), subjects: vec![Subject::User("front-proxy-client".into())] });
-    let server = Running::start(Options { access: Access::Anyone, metrics_api, ..Options::default() }).await;
+    let metrics_api = Some(Access::Certificate {
+        ca_file: Some(file.path().into()),
+        subjects: vec![Subject::User("front-proxy-client".into())],
+    });
+    let server = Running::start(Options {
+        access: Access::Anyone,
+        metrics_api,
+        ..Options::default()
+    })
+    .await;
     for (caller, status) in [
         (None, 401),
-        (Some(identity(&authority(), "front-proxy-client", "system:masters")), 401),
-        (Some(identity(&front_proxy, "developer", "system:masters")), 403),
-        (Some(identity(&front_proxy, "front-proxy-client", "none")), 200),
+        (
+            Some(identity(
+                &authority(),
+                "front-proxy-client",
+                "system:masters",
+            )),
+            401,
+        ),
+        (
+            Some(identity(&front_proxy, "developer", "system:masters")),
+            403,
+        ),
+        (
+            Some(identity(&front_proxy, "front-proxy-client", "none")),
+            200,
+        ),
     ] {
-        assert_eq!(status_over_tls(&server, caller.as_deref(), API).await, status);
+        assert_eq!(
+            status_over_tls(&server, caller.as_deref(), API).await,
+            status
+        );
     }
-    assert_eq!(status_over_tls(&Running::start(Options::default()).await, None, API).await, 404);
+    assert_eq!(
+        status_over_tls(&Running::start(Options::default()).await, None, API).await,
+        404
+    );
 }
