@@ -16,7 +16,7 @@ spec:
       values: [Running, Succeeded, Failed]
     - key: .status.podIP
       operator: DoesNotExist
-    - key: .status.containerStatuses[]
+    - key: .status.containerStatuses[].name
       operator: DoesNotExist
   weight: 1
   weightFrom:

@@ -151,8 +151,40 @@ fn a_shown_set_is_a_sound_stage_file() {
     ));
 }
 
+fn chaos_fails_a_pod_and_holds_a_node_down(cluster: &Cluster) {
+    cluster.kubectl("run victim --image app").ok();
+    cluster.wait_phase("default", "victim", "Running");
+    cluster
+        .kubectl("label pod victim pod-container-running-failed.stage.kwok.x-k8s.io=true")
+        .ok();
+    let failed = cluster.wait_phase("default", "victim", "Failed");
+    assert_eq!(
+        failed["status"]["containerStatuses"][0]["state"]["terminated"]["reason"],
+        "containerFailed"
+    );
+    for (label, ready) in [("=true", "False"), ("-", "True")] {
+        cluster
+            .kubectl(&format!(
+                "label nodes --all node-not-ready.stage.kwok.x-k8s.io{label}"
+            ))
+            .ok();
+        cluster.wait_for(
+            "/api/v1/nodes/node-000000",
+            &format!("Ready to be {ready}"),
+            |node| {
+                let mut conditions = node["status"]["conditions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten();
+                conditions
+                    .any(|condition| condition["type"] == "Ready" && condition["status"] == ready)
+            },
+        );
+    }
+}
+
 #[test]
-fn the_example_runs_and_is_listed_on_a_cluster() {
+fn the_example_and_the_chaos_set_run_on_a_cluster() {
     let cluster = Cluster::create("--nodes 1 --stages chaos");
     copy_example(&cluster);
     cluster.kubectl("apply -f stages.yaml").ok();
@@ -194,4 +226,5 @@ fn the_example_runs_and_is_listed_on_a_cluster() {
         ended["status"]["containerStatuses"][0]["state"]["running"].is_object(),
         "the model ended it: {ended}"
     );
+    chaos_fails_a_pod_and_holds_a_node_down(&cluster);
 }

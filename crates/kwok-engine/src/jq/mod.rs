@@ -3,6 +3,7 @@
 //! Selectors run on every watch event, and nearly all are paths with a `select`. Those are
 //! evaluated on the JSON in place ([`direct`]); any other program goes to jaq ([`general`]).
 
+mod convert;
 mod direct;
 mod general;
 mod rewrite;

@@ -72,7 +72,7 @@ fn mistakes_are_refused_when_compiling() {
     for (source, expected) in [
         (
             ".a | selct(.b)",
-            "unknown function `selct`; did you mean `select`?",
+            "unknown function `selct`; did you mean `select`? (a path starts with a dot, and a key with `-` or `/` is written .[\"key\"])",
         ),
         (".a |\n| .b", "line 2: expected term, found `|`"),
         (".a[", "line 1: expected closing bracket at the end"),

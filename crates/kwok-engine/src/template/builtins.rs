@@ -173,7 +173,7 @@ fn index<'a>(value: &Val<'a>, key: &Val) -> Result<Val<'a>> {
         return Ok(value.get(&key.text()?).unwrap_or_default());
     }
     let (Some(length), Val::Int(position)) = (value.len(), key) else {
-        let advice = if value.is_absent() {
+        let advice = if value.is_absent() && key.as_str().is_some() {
             "; where a map may be absent, write `(or .map dict)`"
         } else {
             ""

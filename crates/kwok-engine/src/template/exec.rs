@@ -7,7 +7,7 @@ use rand::RngCore;
 use serde_json::Value;
 
 use super::function::Call;
-use super::parse::{Callee, Expr, Node, Pipeline};
+use super::tree::{Callee, Expr, Node, Pipeline};
 use super::value::{Dict, Val};
 use super::{Functions, Template, sprig};
 use crate::error::{Error, Result, bail};
@@ -239,7 +239,7 @@ impl<'a> Run<'a, '_, '_> {
         args.extend(piped);
         let measure = |args: &[Val]| {
             self.budget
-                .spend(args.iter().map(Val::size).sum::<Result<usize>>()?)
+                .value(args.iter().map(Val::size).sum::<Result<usize>>()?)
         };
         let result = match callee {
             Callee::StopAt(_) => return Ok(args.pop().unwrap_or_default()),
@@ -255,7 +255,8 @@ impl<'a> Run<'a, '_, '_> {
                 (function.run)(&mut call).map_err(|error| error.within(function.name()))?
             }
             Callee::Supplied(name) => {
-                measure(&args)?;
+                // As one list, so that data which is about to be copied is measured in full.
+                measure(&[args.iter().cloned().collect()])?;
                 let args: Vec<Value> = args.iter().map(Val::to_json).collect();
                 Val::copied(
                     &(self.functions)(name, &args)

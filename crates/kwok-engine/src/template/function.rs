@@ -113,7 +113,8 @@ pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
     }
     bail!(
         "unknown function `{name}`{}",
-        did_you_mean(name, [&names(), others].concat())
+        // Of `Quote` and `quote`, which are equally near, the last is suggested.
+        did_you_mean(name, [&names(), others].concat().into_iter().rev())
     )
 }
 

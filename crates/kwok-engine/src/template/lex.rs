@@ -16,6 +16,8 @@ pub(super) enum Token<'s> {
     Word(&'s str),
     /// With its `$`.
     Variable(&'s str),
+    /// A variable, and the `,`, `:=` or `=` after it.
+    Target(&'s str, &'s str),
     /// `.name` as an operand, or a lone dot when empty.
     Field(&'s str),
     /// `.name` directly after an operand.
@@ -91,12 +93,18 @@ fn action<'s>(rest: &mut &'s str) -> Result<Vec<Token<'s>>> {
         let follows_operand = !spaced
             && !matches!(
                 tokens.last(),
-                Some(Token::Symbol("(" | "|" | "," | ":=" | "="))
+                Some(Token::Symbol("(" | "|" | "," | ":=" | "=") | Token::Target(..))
             );
-        let (token, length) = token(rest)?;
+        let (mut token, length) = token(rest)?;
+        if let (Some(&Token::Variable(name)), &Token::Symbol(symbol @ ("," | ":=" | "="))) =
+            (tokens.last(), &token)
+        {
+            tokens.pop();
+            token = Token::Target(name, symbol);
+        }
         tokens.push(match token {
             Token::Field(name) if follows_operand && !name.is_empty() => Token::Chained(name),
-            Token::Symbol(_) => token,
+            Token::Symbol(_) | Token::Target(..) => token,
             _ if follows_operand && rest.starts_with('-') => {
                 bail!("a name cannot contain `-`; write `index .map \"a-b\"`")
             }

@@ -12,6 +12,7 @@ mod printf;
 mod sprig;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod value;
 
 use std::collections::HashMap;
@@ -20,7 +21,7 @@ use jiff::Timestamp;
 use rand::RngCore;
 use serde_json::Value;
 
-use self::parse::Node;
+use self::tree::Node;
 use crate::error::{Error, Result};
 
 /// Answers calls of the functions named in [`Template::compile`].

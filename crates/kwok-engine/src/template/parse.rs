@@ -5,64 +5,11 @@ use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use super::Template;
-use super::function::{self, Function};
+use super::function;
 use super::lex::{self, Item, Token};
+use super::tree::{Arm, Callee, Expr, Node, Pipeline};
 use crate::error::{Error, Result, bail, did_you_mean};
 use crate::limits::deeper;
-
-pub(super) enum Node {
-    Text(String),
-    Action(Pipeline),
-    /// `if` or `with`, and its `else if` and `else with` arms.
-    Branch {
-        arms: Vec<Arm>,
-        otherwise: Vec<Node>,
-    },
-    Range {
-        over: Pipeline,
-        body: Vec<Node>,
-        otherwise: Vec<Node>,
-    },
-    Include {
-        name: String,
-        dot: Pipeline,
-    },
-    Break,
-    Continue,
-}
-
-pub(super) struct Arm {
-    pub(super) condition: Pipeline,
-    pub(super) sets_dot: bool,
-    pub(super) body: Vec<Node>,
-}
-
-pub(super) struct Pipeline {
-    pub(super) line: usize,
-    /// The slots of the variables that it declares or assigns.
-    pub(super) targets: Vec<usize>,
-    pub(super) commands: Vec<Expr>,
-}
-
-pub(super) enum Expr {
-    Dot,
-    Nil,
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    String(String),
-    Variable(usize),
-    Fields(Box<Expr>, Vec<String>),
-    Group(Pipeline),
-    Call(Callee, Vec<Expr>),
-}
-
-pub(super) enum Callee {
-    /// `or` stops at the first true argument, `and` at the first false one.
-    StopAt(bool),
-    Library(&'static Function),
-    Supplied(String),
-}
 
 type Tokens<'s> = Peekable<IntoIter<Token<'s>>>;
 
@@ -356,7 +303,9 @@ impl<'s> Parser<'s> {
                     .ok_or_else(|| Error::new("unclosed `(`"))?;
                 Expr::Group(group)
             }
-            Some(Token::Symbol(text) | Token::Chained(text)) => bail!("unexpected `{text}`"),
+            Some(Token::Symbol(text) | Token::Chained(text) | Token::Target(_, text)) => {
+                bail!("unexpected `{text}`")
+            }
             None => bail!("a value is missing"),
         };
         while let Some(Token::Chained(name)) =
@@ -386,14 +335,9 @@ impl<'s> Parser<'s> {
 /// Takes a leading `$a, $b :=` or `$a =`. The flag is set for `:=`.
 fn targets<'s>(tokens: &mut Tokens<'s>, most: usize) -> Result<(Vec<&'s str>, bool)> {
     let mut names = Vec::new();
-    while matches!(tokens.peek(), Some(Token::Variable(_))) {
-        let mut ahead = tokens.clone();
-        let (Some(Token::Variable(name)), Some(Token::Symbol(symbol @ ("," | ":=" | "=")))) =
-            (ahead.next(), ahead.next())
-        else {
-            break;
-        };
-        *tokens = ahead;
+    while let Some(Token::Target(name, symbol)) =
+        tokens.next_if(|token| matches!(token, Token::Target(..)))
+    {
         names.push(name);
         match symbol {
             "," if names.len() < most => {}

@@ -115,6 +115,7 @@ impl<'a> Val<'a> {
             Self::JsonMap(fields) if depth > 0 => {
                 *total += fields.values().map(json_size).sum::<usize>()
             }
+            Self::JsonList(_) | Self::JsonMap(_) => *total += self.len().unwrap_or(0) * ITEM_SIZE,
             _ => {}
         }
         check_size(*total)

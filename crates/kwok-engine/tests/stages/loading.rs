@@ -94,7 +94,7 @@ fn an_error_in_a_template_points_at_its_line_of_the_file() {
 fn lint_warns_of_each_mistake_once() {
     let when = |phase| {
         format!(
-            "selector: {{matchExpressions: [{{key: .status.phase, operator: In, values: [{phase}]}}]}}"
+            "selector: {{matchExpressions: [{{key: .status.phase, operator: In, values: [{phase}]}}, {{key: .metadata.deletionTimestamp, operator: DoesNotExist}}]}}"
         )
     };
     let add = "next: {finalizers: {add: [{value: a/b}]}}";

@@ -66,7 +66,7 @@ impl Scraper {
 
 fn busy(uid: &str, cpu: &str) -> Value {
     pod(&format!(
-        "metadata: {{uid: {uid}, namespace: ns, creationTimestamp: '2023-11-14T22:13:00Z', annotations: {{kwok.x-k8s.io/usage-cpu: '{cpu}'}}}}"
+        "metadata: {{uid: '{uid}', namespace: ns, creationTimestamp: '2023-11-14T22:13:00Z', annotations: {{kwok.x-k8s.io/usage-cpu: '{cpu}'}}}}"
     ))
 }
 

@@ -60,7 +60,7 @@ pub(super) fn stage(document: &Document, dialect: Dialect) -> Result<(Stage, Vec
         if path.starts_with("spec.selector") && path.len() > "spec.selector.".len() + 1 {
             let error = compiler.error(&path, format_args!("unknown field `{path}`{hint}"));
             return Err(error.hint(
-                "a selector is refused if it has one, because ignoring it would match more objects",
+                "correct or remove it; if it were ignored, the stage would match more objects",
             ));
         }
         compiler.warn(
