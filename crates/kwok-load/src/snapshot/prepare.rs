@@ -43,7 +43,9 @@ pub(super) fn creatable(stored: &Value) -> Value {
             remove(&mut object, "", "status");
             remove(&mut object, "/spec", "ephemeralContainers");
             for field in ["/spec/affinity", "/spec/topologySpreadConstraints"] {
-                object.pointer_mut(field).map(unmerge_label_keys);
+                if let Some(rules) = object.pointer_mut(field) {
+                    unmerge_label_keys(rules);
+                }
             }
         }
         // The old cluster signed the token; the new one's controller issues another.
