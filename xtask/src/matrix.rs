@@ -35,7 +35,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     if args.ends {
         pairs.drain(1..pairs.len() - 1);
     }
-    let cargo_test = test::cargo_test()?;
+    let cargo_test = test::cargo_test(&["--test", "e2e"])?;
     let tests = || {
         let mut command = cargo_test();
         command.args(["--quiet", "--test", "e2e", &args.filter]);

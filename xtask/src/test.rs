@@ -26,12 +26,16 @@ pub(crate) fn run(args: Args) -> Result<()> {
         "Testing on Kubernetes {} and etcd {}",
         components.kube_version, components.etcd_version
     );
-    cargo::run(cargo_test()?().arg("--no-fail-fast").args(args.rest))
+    cargo::run(
+        cargo_test(&["--tests"])?()
+            .arg("--no-fail-fast")
+            .args(args.rest),
+    )
 }
 
-/// Builds everything, and returns a maker of `cargo test` commands that use that build.
-pub(crate) fn cargo_test() -> Result<impl Fn() -> Command> {
-    let executables = cargo::build(&["--workspace", "--bins", "--tests"])?;
+/// Builds the executables and `tests`, and returns a maker of `cargo test` commands that use that build.
+pub(crate) fn cargo_test(tests: &[&str]) -> Result<impl Fn() -> Command + use<>> {
+    let executables = cargo::build(&[&["--workspace", "--bins"], tests].concat())?;
     Ok(move || {
         let mut command = kwok_tests::cargo();
         command
