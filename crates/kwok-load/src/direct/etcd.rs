@@ -165,7 +165,9 @@ fn tls(files: &EtcdCredentials) -> Result<rustls::ClientConfig, Fault> {
     kwok_client::install_crypto();
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&files.ca)?)?;
-    let mut config = rustls::ClientConfig::builder()
+    let provider = rustls::crypto::CryptoProvider::get_default().ok_or("TLS is unavailable")?;
+    let mut config = rustls::ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_client_auth_cert(
             vec![CertificateDer::from_pem_file(&files.certificate)?],
