@@ -115,7 +115,9 @@ impl Record {
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
         let text =
             serde_json::to_string_pretty(self).context("cannot encode the cluster's record")?;
-        files::write_private(path, text + "\n")
+        files::write_private(path, text + "\n")?;
+        // Of all the files, this one must be right after a power cut.
+        Ok(fs_err::File::open(path)?.sync_all()?)
     }
 
     pub(crate) fn enter(&mut self, phase: Phase, layout: &Layout) -> Result<()> {

@@ -76,7 +76,7 @@ fn parse_level(text: &str) -> Result<i32, String> {
 impl Cli {
     /// On `Err`, help or a complaint has been printed.
     pub(crate) fn from_args(args: Vec<OsString>) -> Result<Self, ExitCode> {
-        let matches = Self::tree().try_get_matches_from(protect_wrapped_arguments(args));
+        let matches = Self::tree().try_get_matches_from(rearranged(args));
         matches
             .and_then(|matches| Self::from_arg_matches(&matches))
             .map_err(|error| {
@@ -122,8 +122,9 @@ fn with_go_conventions(command: clap::Command) -> clap::Command {
     command.mut_subcommands(with_go_conventions)
 }
 
-/// Puts `--` after `kubectl` or `etcdctl`, so that none of their arguments is taken for one of ours.
-fn protect_wrapped_arguments(mut args: Vec<OsString>) -> Vec<OsString> {
+/// Works around two habits of clap: it would take our flags out of kubectl's arguments, and keep only
+/// those `--config` flags that follow the last command word.
+fn rearranged(mut args: Vec<OsString>) -> Vec<OsString> {
     let mut index = 1;
     while let Some(word) = args.get(index).and_then(|word| word.to_str()) {
         match word {
@@ -131,12 +132,27 @@ fn protect_wrapped_arguments(mut args: Vec<OsString>) -> Vec<OsString> {
             _ if word.starts_with('-') => index += 1,
             "kubectl" | "etcdctl" | "kectl" => {
                 args.insert(index + 1, "--".into());
-                break;
+                return args;
             }
             _ => break,
         }
     }
-    args
+    let rest = args.split_off(
+        args.iter()
+            .position(|word| word == "--")
+            .unwrap_or(args.len()),
+    );
+    let (mut others, mut sources, mut words) = (Vec::new(), Vec::new(), args.into_iter());
+    while let Some(word) = words.next() {
+        match word.as_encoded_bytes() {
+            b"-c" | b"--config" => sources.extend([word].into_iter().chain(words.next())),
+            joined if joined.starts_with(b"-c") || joined.starts_with(b"--config=") => {
+                sources.push(word)
+            }
+            _ => others.push(word),
+        }
+    }
+    [others, sources, rest].concat()
 }
 
 #[cfg(test)]
@@ -199,6 +215,9 @@ mod tests {
             -6
         );
         assert_eq!(parse("kwokctl get clusters -v -4").global.verbosity, -4);
-        assert_eq!(parse("kwokctl -c a,b get clusters").global.config.len(), 2);
+        let sources = parse("kwokctl -c a,b get --config=c clusters -cd -o wide -c -")
+            .global
+            .config;
+        assert_eq!(sources, ["a", "b", "c", "d", "-"].map(PathBuf::from));
     }
 }

@@ -14,6 +14,7 @@ use crate::plan::MANIFESTS;
 use crate::{Cluster, Error, Result};
 
 const POLL: Duration = Duration::from_millis(20);
+const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 
 impl Cluster {
@@ -25,6 +26,9 @@ impl Cluster {
         let (crds, others): (Vec<_>, Vec<_>) = manifests
             .iter()
             .partition(|object| object["kind"] == Resource::crds().kind);
+        // The apiserver creates these in the background, sometimes seconds after it is ready.
+        let namespaces = Resource::cluster_scoped("v1", "Namespace", "namespaces");
+        try_join_all(SYSTEM_NAMESPACES.map(|name| ensure(&client, &namespaces, "", name))).await?;
         let objects = async {
             try_join_all(crds.into_iter().map(|crd| install_crd(&client, crd))).await?;
             for object in others {
@@ -41,21 +45,7 @@ impl Cluster {
             return Ok(());
         }
         let accounts = Resource::namespaced("v1", "ServiceAccount", "serviceaccounts");
-        match send_early(
-            client,
-            Request::create(
-                &accounts,
-                "default",
-                &json!({"metadata": {"name": "default"}}),
-            ),
-        )
-        .await
-        {
-            Err(error) if !error.is_already_exists() => {
-                Err(error).context("cannot create the default ServiceAccount")
-            }
-            _ => Ok(()),
-        }
+        ensure(client, &accounts, "default", "default").await
     }
 
     /// Admission taints every new node, and the controller manager lifts the taint from those that are
@@ -111,8 +101,8 @@ fn has_condition(object: &Value, kind: &str) -> bool {
     conditions.any(|condition| condition["type"] == kind && condition["status"] == "True")
 }
 
-/// Repeats a request through the refusals of an apiserver that is starting, such as a system namespace
-/// that is not there yet. It asks for pauses of seconds, where milliseconds will do.
+/// Repeats a request through the refusals of an apiserver that is starting. It asks for pauses of
+/// seconds, where milliseconds will do.
 async fn send_early(client: &Client, request: Request) -> Result<(), kwok_client::Error> {
     loop {
         let was_ready = client
@@ -126,19 +116,24 @@ async fn send_early(client: &Client, request: Request) -> Result<(), kwok_client
         };
         match sent {
             Err(error) if !was_ready && !error.is_already_exists() => sleep(POLL * 2).await,
-            Err(error) if error.is_not_found() && is_in_system_namespace(&request) => {
-                sleep(POLL * 2).await
-            }
             sent => return sent.map(drop),
         }
     }
 }
 
-/// The apiserver creates these in the background, and its readiness does not wait for them.
-fn is_in_system_namespace(request: &Request) -> bool {
-    ["default", "kube-system", "kube-public"]
-        .iter()
-        .any(|name| request.path.contains(&format!("/namespaces/{name}/")))
+/// Creates an object that is no more than its name, unless it is there.
+async fn ensure(client: &Client, resource: &Resource, namespace: &str, name: &str) -> Result<()> {
+    match send_early(
+        client,
+        Request::create(resource, namespace, &json!({"metadata": {"name": name}})),
+    )
+    .await
+    {
+        Err(error) if !error.is_already_exists() => {
+            Err(error).context(format_args!("cannot create the {} {name}", resource.kind))
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn apply(client: &Client, resource: &Resource, object: &Value) -> Result<()> {

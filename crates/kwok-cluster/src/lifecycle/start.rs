@@ -12,11 +12,12 @@ use tokio::time::{Instant, sleep};
 
 use crate::checkpoint::checkpoint;
 use crate::health::{Status, host_endpoint, http_client};
-use crate::names::{APISERVER, CONTROLLER_MANAGER, PROGRAMS};
+use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, PROGRAMS};
+use crate::plan::ETCD_SOCKET;
 use crate::plan::draft::LOOPBACK;
 use crate::record::Phase;
 use crate::runtime::{LogMode, State};
-use crate::{Cluster, Error, Result, ports};
+use crate::{Cluster, Error, Result, files, ports};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Asking a container engine costs more than asking a component.
@@ -72,7 +73,7 @@ impl Cluster {
         try_join_all(
             self.components()
                 .iter()
-                .map(|component| self.check_ports(component)),
+                .map(|component| self.clear_the_way(component)),
         )
         .await?;
         let board = Board(watch::Sender::new(BTreeMap::new()));
@@ -100,9 +101,14 @@ impl Cluster {
         }
     }
 
-    async fn check_ports(&self, component: &Component) -> Result<()> {
+    /// Makes sure that a stopped component will be able to listen.
+    async fn clear_the_way(&self, component: &Component) -> Result<()> {
         if self.backends.of(component).state(component).await? == State::Running {
             return Ok(());
+        }
+        if component.name == ETCD {
+            // A killed etcd leaves its socket, and 3.4 will not replace it.
+            files::remove(&self.layout.join(ETCD_SOCKET))?;
         }
         let mut published = component.ports.iter().filter(|port| port.host_port != 0);
         published.try_for_each(|port| {

@@ -22,8 +22,10 @@ pub(crate) const UNLIMITED_BURST: u32 = 10_000;
 
 /// A socket in the cluster's private directory, where both run, spares etcd and the apiserver TLS.
 /// etcd 3.4 insists on the form `host:port`, and takes the whole for a file name.
-fn etcd_socket(inputs: &Inputs) -> Option<&'static str> {
-    (!inputs.is_contained(ETCD)).then_some("unix://etcd.sock:0")
+pub(crate) const ETCD_SOCKET: &str = "etcd.sock:0";
+
+fn etcd_socket(inputs: &Inputs) -> Option<String> {
+    (!inputs.is_contained(ETCD)).then(|| format!("unix://{ETCD_SOCKET}"))
 }
 
 pub(super) fn etcd(inputs: &Inputs) -> Component {

@@ -19,6 +19,7 @@ use kwok_api::kwokctl::{Component, KwokctlConfiguration, Status};
 use kwok_api::yaml;
 use serde_json::{Value, json};
 
+pub(crate) use self::control_plane::ETCD_SOCKET;
 use self::draft::{API, Address, ETCD_PEER, HostPorts, KUBELET_API};
 use self::host::Host;
 use self::settings::Settings;
@@ -83,6 +84,17 @@ pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
     } = inputs;
     let mut warnings = settings.warnings.clone();
     patches::check(&settings.patches, &settings.own_components, &mut warnings)?;
+
+    for (name, need) in needs::needs(settings) {
+        if let Some(image) = need
+            .image
+            .filter(|_| settings.runs(&name) && !inputs.is_contained(&name))
+        {
+            warnings.push(format!(
+                "the image {image} is not used: {name} runs on the host"
+            ));
+        }
+    }
 
     let mut components = Vec::new();
     let mut files = Vec::new();

@@ -55,11 +55,9 @@ fn parse_extra_arg(text: &str) -> Result<(String, ExtraArg), &'static str> {
 
 pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     let began = Instant::now();
-    let config = with_flags(
-        context.kwokctl_config()?,
-        args.options.into(),
-        args.extra_args,
-    );
+    let flags = args.options.into();
+    warn_of_idle_flags(&flags, context)?;
+    let config = with_flags(context.kwokctl_config()?, flags, args.extra_args);
     let creation = Creation {
         manifests: super::create_stages::check(
             context.config()?,
@@ -120,11 +118,32 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Files may carry settings for add-ons that we lack, but a flag is meant to do something now.
+fn warn_of_idle_flags(flags: &Options, context: &Context) -> anyhow::Result<()> {
+    let given = serde_json::to_value(flags)?;
+    for option in Options::REFERENCE
+        .iter()
+        .filter(|option| option.meaning.is_none())
+    {
+        if given[option.field].is_string() {
+            context.printer.warn(format_args!(
+                "the flag for {} has no effect: no such program runs",
+                option.field
+            ));
+        }
+    }
+    Ok(())
+}
+
 fn with_flags(
     mut config: KwokctlConfiguration,
     flags: Options,
     extra: Vec<(String, ExtraArg)>,
 ) -> KwokctlConfiguration {
+    // A flag never changes another option, though admission otherwise follows authorization.
+    if flags.kube_authorization.is_some() {
+        config.options.kube_admission = config.options.clone().with_defaults().kube_admission;
+    }
     config.options = flags.or(config.options);
     let patches = &mut config.components_patches;
     // A flag beats a file, where two flags of one name add up.

@@ -52,6 +52,11 @@ pub(super) fn check(
     kwok_server::check_rules(&config.documents)?
         .iter()
         .for_each(|warning| printer.warn(warning));
+    let (_, unknown_fields) =
+        config.decode_merged::<kwok_api::KwokConfiguration>("KwokConfiguration")?;
+    unknown_fields
+        .iter()
+        .for_each(|warning| printer.warn(warning));
     let kinds: BTreeSet<&str> = options
         .enable_crds
         .iter()
