@@ -25,9 +25,9 @@ fn the_published_images_work() {
 fn simulator_runs_with_a_service_account(cluster: &Cluster, image: &str) {
     let manifests = cluster.kwokctl("get manifests").ok();
     cluster.apply(manifests);
-    cluster
-        .kubectl("wait --for condition=Established crd --all --timeout 3m")
-        .ok();
+    cluster.wait_for("/apis/kwok.x-k8s.io/v1alpha1", "Stage is served", |group| {
+        group["resources"].to_string().contains("\"stages\"")
+    });
     cluster.apply(cluster.kwokctl("get manifests --stages fast").ok());
     cluster.write(
         "account/token",

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+pub use kwok_api::kwokctl::DEFAULT_KUBE_VERSION;
 use semver::Version;
 
 use self::cache::Cache;
@@ -26,7 +27,7 @@ use self::download::{Checksum, Download};
 pub use self::error::Error;
 pub use self::need::Need;
 pub(crate) use self::program::go_arch;
-pub use self::program::{DEFAULT_KUBE_VERSION, Program, Request, default_etcd_version};
+pub use self::program::{Program, Request, default_etcd_version};
 pub use self::progress::{Progress, Silent, Transfer};
 pub(crate) use self::version::reported as reported_version;
 

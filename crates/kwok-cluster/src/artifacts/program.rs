@@ -8,8 +8,6 @@ use super::Error;
 use super::download::{Checksum, Download, parse_url};
 use super::version::Wanted;
 
-pub const DEFAULT_KUBE_VERSION: &str = "v1.34.3";
-
 /// A program and how it is distributed. In the patterns, `{n}` is the version without its `v`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Program {
