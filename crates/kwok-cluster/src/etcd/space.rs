@@ -70,10 +70,11 @@ impl Cluster {
 
         let status = self.call_etcd("maintenance/status", json!({})).await?;
         let number = |text: Option<&str>| text.and_then(|text| text.parse::<u64>().ok());
+        // With less room than this, the next few writes would only raise the alarm again.
         if let (Some(size), Some(quota)) = (
             number(status["dbSize"].as_str()),
             number(flag(self.component(ETCD)?, QUOTA_FLAG)),
-        ) && size > quota / 10 * 9
+        ) && size > quota / 4 * 3
         {
             let larger = format!(
                 "start cluster --etcd-quota-backend-size {}Mi",
