@@ -4,6 +4,8 @@ mod cli;
 mod commands;
 mod context;
 mod printer;
+#[cfg(test)]
+mod reference;
 
 use std::process::ExitCode;
 use std::sync::Arc;
