@@ -1,12 +1,17 @@
 //! End-to-end tests on real components. They are one program, so that it is linked once.
 
+mod cluster_commands;
+mod cluster_faults;
+mod cluster_options;
 mod config;
 mod harness;
 mod kubelet;
 mod kubelet_api;
+mod main_job;
 mod metrics;
 mod runtimes;
 mod scale;
 mod simulator;
 mod stage_commands;
+mod traces;
 mod yaml_snapshots;
