@@ -210,7 +210,6 @@ fn server_options(
         live_kinds: options.enable_crds.clone(),
         metrics_api: metrics_api_access(args)?,
         default_metrics: given(&args.default_metrics) == Some(true),
-        ..Default::default()
     }))
 }
 

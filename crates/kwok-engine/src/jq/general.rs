@@ -142,7 +142,7 @@ impl Filter {
         };
         rewrite::definition(&mut main, Author::User);
         let arena = Arena::default();
-        let library = LIBRARY.iter().map(|def| -> Def<&str> { def.clone() });
+        let library = <[Def<&str>]>::iter(&LIBRARY).cloned();
         let Ok(modules) = Loader::new(library.chain([main])).load(
             &arena,
             File {

@@ -53,11 +53,11 @@ pub(super) fn stage(document: &Document, dialect: Dialect) -> Result<(Stage, Vec
     };
 
     for field in unknown_fields {
-        let (path, nearest) = (field.path.to_string(), field.nearest.as_deref());
+        let (path, nearest) = (field.path, field.nearest);
         let hint = nearest
             .map(|name| format!("; did you mean `{name}`?"))
             .unwrap_or_default();
-        if path.starts_with("spec.selector") && path.len() > "spec.selector.".len() + 1 {
+        if path.starts_with("spec.selector.") {
             let error = compiler.error(&path, format_args!("unknown field `{path}`{hint}"));
             return Err(error.hint(
                 "correct or remove it; if it were ignored, the stage would match more objects",
