@@ -29,4 +29,4 @@ mod timers;
 
 pub use args::Args;
 pub use explain::{Explanation, LastError, WaitingStage};
-pub use process::run;
+pub use process::{run, version};

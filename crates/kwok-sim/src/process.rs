@@ -166,3 +166,15 @@ async fn await_apiserver(client: &Client, patience: Option<Duration>) -> Result<
             .await;
     }
 }
+
+/// What `--version` prints after the program's name, with platforms named as Go names them.
+pub fn version() -> String {
+    let os = std::env::consts::OS.replace("macos", "darwin");
+    let arch = std::env::consts::ARCH
+        .replace("x86_64", "amd64")
+        .replace("aarch64", "arm64");
+    format!(
+        "version v{} kwok-rs ({os}/{arch})",
+        env!("CARGO_PKG_VERSION")
+    )
+}

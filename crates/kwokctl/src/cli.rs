@@ -12,7 +12,7 @@ use crate::commands::Command;
 
 /// Creates and manages simulated Kubernetes clusters: a real control plane, and no kubelets
 #[derive(clap::Parser)]
-#[command(name = "kwokctl", version = version(), after_help = "Start with: kwokctl create cluster --nodes 3")]
+#[command(name = "kwokctl", version = kwok_sim::version(), after_help = "Start with: kwokctl create cluster --nodes 3")]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -47,17 +47,6 @@ pub(crate) struct Global {
 /// clap's own parser refuses an empty path, which scripts pass for "none".
 fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
     Ok(text.into())
-}
-
-fn version() -> String {
-    let os = std::env::consts::OS.replace("macos", "darwin");
-    let arch = std::env::consts::ARCH
-        .replace("x86_64", "amd64")
-        .replace("aarch64", "arm64");
-    format!(
-        "version v{} kwok-rs ({os}/{arch})",
-        env!("CARGO_PKG_VERSION")
-    )
 }
 
 fn parse_level(text: &str) -> Result<i32, String> {

@@ -6,18 +6,10 @@ use clap::Parser;
 
 /// Plays the nodes and pods of an existing cluster from Stage files, with no kubelet.
 #[derive(Parser)]
-#[command(name = "kwok", version = version())]
+#[command(name = "kwok", version = kwok_sim::version())]
 struct Cli {
     #[command(flatten)]
     args: kwok_sim::Args,
-}
-
-fn version() -> String {
-    let os = std::env::consts::OS.replace("macos", "darwin");
-    let arch = std::env::consts::ARCH
-        .replace("x86_64", "amd64")
-        .replace("aarch64", "arm64");
-    format!("version v{} rust ({os}/{arch})", env!("CARGO_PKG_VERSION"))
 }
 
 #[tokio::main(flavor = "current_thread")]
