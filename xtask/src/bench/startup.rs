@@ -96,7 +96,7 @@ fn bare_readyz(lender: &Cluster, run: usize) -> Result<f64> {
         "--etcd-servers {etcd_url} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port} \
          --endpoint-reconciler-type none --authorization-mode Node,RBAC --client-ca-file ca.crt \
          --tls-cert-file admin.crt --tls-private-key-file admin.key --service-account-issuer https://bare \
-         --service-account-key-file admin.key --service-account-signing-key-file admin.key"
+         --service-account-key-file sa.pub --service-account-signing-key-file sa.key"
     ));
     let began = Instant::now();
     let _etcd = etcd.spawn();
