@@ -102,19 +102,19 @@ impl Keeper {
             let listed = first_list.is_none();
             let has_room = self.writes.len() < self.settings.parallelism;
             tokio::select! {
-                            biased;
-                            () = stop.cancelled() => break,
-                            Some((name, reply)) = self.writes.next() => self.written(&name, reply),
-                            () = self.clock.sleep_until(self.timers.earliest()), if listed && has_room => self.write_next(),
-                            Some(name) = self.node_changes.recv(), if listed => self.plan(&name),
-                            Some(change) = changes.next() => {
-                                if matches!(change, Change::ListEnded) {
-                                    first_list = None;
-            self.nodes.reach(Startup::LeasesListed);
-                                }
-                                self.apply(change);
-                            }
-                        }
+                biased;
+                () = stop.cancelled() => break,
+                Some((name, reply)) = self.writes.next() => self.written(&name, reply),
+                () = self.clock.sleep_until(self.timers.earliest()), if listed && has_room => self.write_next(),
+                Some(name) = self.node_changes.recv(), if listed => self.plan(&name),
+                Some(change) = changes.next() => {
+                    if matches!(change, Change::ListEnded) {
+                        first_list = None;
+                        self.nodes.reach(Startup::LeasesListed);
+                    }
+                    self.apply(change);
+                }
+            }
         }
         if self.settings.release_on_exit {
             let _ = tokio::time::timeout(RELEASE_TIME, self.release_all()).await;

@@ -29,4 +29,5 @@ mod timers;
 
 pub use args::Args;
 pub use explain::{Explanation, LastError, WaitingStage};
+pub use logging::Verbosity;
 pub use process::{run, version};

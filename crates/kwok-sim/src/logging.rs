@@ -12,7 +12,7 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 
 /// A level on the scale of Go's slog, where lower is more verbose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Verbosity(i32);
+pub struct Verbosity(pub i32);
 
 impl FromStr for Verbosity {
     type Err = &'static str;

@@ -49,17 +49,8 @@ fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
     Ok(text.into())
 }
 
-fn parse_level(text: &str) -> Result<i32, String> {
-    let upper = text.to_ascii_uppercase();
-    let named = [("DEBUG", -4_i32), ("INFO", 0), ("WARN", 4), ("ERROR", 8)]
-        .into_iter()
-        .find_map(|(name, level)| match upper.strip_prefix(name)? {
-            "" => Some(level),
-            offset => level.checked_add(offset.parse().ok()?),
-        });
-    named
-        .or(text.parse().ok())
-        .ok_or_else(|| "use DEBUG, INFO, WARN, ERROR or a number".to_owned())
+fn parse_level(text: &str) -> Result<i32, &'static str> {
+    text.parse().map(|kwok_sim::Verbosity(level)| level)
 }
 
 impl Cli {

@@ -167,7 +167,8 @@ pub(super) fn count_requests() -> Result<Vec<Row>> {
         row(
             "Requests per scaled node",
             &format!("scale node --replicas {COUNT} --wait 5m"),
-            |_| true,
+            // `scale` reads the set, in pages, to see what it has to make and wait for.
+            |request| request != "kwokctl list nodes",
         )?
         .at_most(2.0),
         row(
