@@ -57,7 +57,7 @@ impl Row {
     /// How much of its allowance the result uses; above 1 the target is missed.
     fn allowance_used(&self) -> Option<f64> {
         Some(match self.target? {
-            Target::AtMost(limit) if limit == 0.0 => 2.0 * self.value.min(1.0),
+            Target::AtMost(0.0) => 2.0 * self.value.min(1.0),
             Target::AtMost(limit) => self.value.max(0.0) / limit,
             Target::AtLeast(limit) => limit / self.value,
         })
