@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::Parser;
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         .is_some_and(|first| first == kwok_cluster::names::SIMULATOR)
     {
         let simulator = Simulator::parse_from(&args[1..]);
-        return block_on(Builder::new_current_thread(), &Printer::new(0), async {
+        return block_on(&Printer::new(0), async {
             kwok_sim::run(simulator.args)
                 .await
                 .map(|()| ExitCode::SUCCESS)
@@ -42,7 +42,7 @@ fn main() -> ExitCode {
         Err(code) => return code,
     };
     let printer = Printer::new(cli.global.verbosity);
-    block_on(Builder::new_multi_thread(), &printer, run(cli, &printer))
+    block_on(&printer, run(cli, &printer))
 }
 
 /// The simulator component of a cluster, which is this executable under a first argument of that name
@@ -52,14 +52,13 @@ struct Simulator {
     args: kwok_sim::Args,
 }
 
-fn block_on(
-    mut runtime: Builder,
-    printer: &Printer,
-    work: impl Future<Output = anyhow::Result<ExitCode>>,
-) -> ExitCode {
-    let result = runtime
-        .enable_all()
-        .build()
+/// One thread: waking another for every request and reply would cost more than the work.
+fn single_thread() -> std::io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().build()
+}
+
+fn block_on(printer: &Printer, work: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
+    let result = single_thread()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {
             let result = runtime.block_on(work);
@@ -97,13 +96,18 @@ struct Interruption {
 
 impl Interruption {
     fn watch() -> std::io::Result<Arc<Self>> {
-        let (mut interrupt, mut terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
+        // A thread of its own, so that it hears a signal while the command is busy.
+        let runtime = single_thread()?;
+        let (mut interrupt, mut terminate) = {
+            let _entered = runtime.enter();
+            (
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+            )
+        };
         let interruption = Arc::new(Self::default());
         let shared = Arc::clone(&interruption);
-        tokio::spawn(async move {
+        let listen = async move {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             shared.signalled.notify_one();
             // A command that is busy computing, or reading a terminal, cannot be cancelled.
@@ -115,7 +119,8 @@ impl Interruption {
             };
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, () = unheeded => {} }
             std::process::exit(INTERRUPTED.into());
-        });
+        };
+        std::thread::Builder::new().spawn(move || runtime.block_on(listen))?;
         Ok(interruption)
     }
 }

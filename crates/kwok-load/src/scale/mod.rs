@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod load;
+mod node_ttl;
 mod ready_node;
 mod spread;
 mod wait;
@@ -206,16 +207,21 @@ impl Set<'_> {
             &format!("Creating {plural}"),
             Some(plan.create.len() as u64),
         );
-        let render = |serial: u64| {
+        let has_ttl_controller = self.resource == Resource::nodes()
+            && options.node_readiness == NodeReadiness::Schedulable;
+        let render = |(position, &serial): (usize, &u64)| {
             let mut object = blueprint.object(serial)?;
             if let Some(ready_nodes) = &options.ready_nodes {
                 ready_nodes.initialize(&mut object)?;
+                if has_ttl_controller {
+                    node_ttl::anticipate(&mut object, plan.keep.len() + position + 1);
+                }
             }
             Ok::<_, Error>(object)
         };
         if let Some(direct) = &options.direct {
             if let Some(directory) = direct.directory(self.client, &self.resource).await? {
-                let objects = plan.create.iter().map(|&serial| render(serial));
+                let objects = plan.create.iter().enumerate().map(render);
                 let loader = load::Loader::new(self, direct, directory, options.spread).await?;
                 loader.load(objects, &mut report, progress).await?;
                 return Ok(report);
@@ -224,9 +230,9 @@ impl Set<'_> {
                 "{plural} cannot be loaded directly, so they go through the API"
             ));
         }
-        let creates = plan.create.iter().map(|&serial| async move {
-            let name = blueprint.name(serial);
-            let created = async { self.create(&name, render(serial)?, progress).await }.await;
+        let creates = plan.create.iter().enumerate().map(|next| async move {
+            let name = blueprint.name(*next.1);
+            let created = async { self.create(&name, render(next)?, progress).await }.await;
             (name, created)
         });
         report.created = report.send_all(creates, progress).await;
