@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{Client, Error, Pages, Request, Watch, WatchEvent};
+use crate::{Client, Error, Pages, Request, Watch, WatchEvent, lean::Lean};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -91,7 +91,8 @@ impl Follower {
                     return Ok(Some(Change::ListEnded));
                 };
                 page.resource_version().clone_into(&mut self.version);
-                *objects = Box::new(page.into_objects());
+                let read = |text: &str| serde_json::from_str(text).map(|Lean(object)| object);
+                *objects = Box::new(page.into_objects_read_by(read));
                 Ok(None)
             }
             State::Listed => {
@@ -100,24 +101,24 @@ impl Follower {
                 Ok(None)
             }
             State::Watching(watch, since) => {
-                let Some(event) = watch.next::<Value>().await? else {
+                let Some(event) = watch.next::<Lean>().await? else {
                     self.pause_due = since.elapsed() < LONGEST_PAUSE;
                     self.state = State::Listed;
                     return Ok(None);
                 };
                 self.pause = SHORTEST_PAUSE;
-                let (WatchEvent::Added(object)
-                | WatchEvent::Modified(object)
-                | WatchEvent::Deleted(object)
+                let (WatchEvent::Added(Lean(object))
+                | WatchEvent::Modified(Lean(object))
+                | WatchEvent::Deleted(Lean(object))
                 | WatchEvent::Bookmark(object)) = &event;
                 if let Some(version) = object["metadata"]["resourceVersion"].as_str() {
                     version.clone_into(&mut self.version);
                 }
                 Ok(match event {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    WatchEvent::Added(Lean(object)) | WatchEvent::Modified(Lean(object)) => {
                         Some(Change::Applied(object))
                     }
-                    WatchEvent::Deleted(object) => Some(Change::Deleted(object)),
+                    WatchEvent::Deleted(Lean(object)) => Some(Change::Deleted(object)),
                     WatchEvent::Bookmark(_) => None,
                 })
             }
@@ -127,6 +128,7 @@ impl Follower {
 
 impl Client {
     /// Lists in pages and then watches, listing again after a gap. The stream never ends.
+    /// Objects come without `metadata.managedFields[].fieldsV1`.
     pub fn follow(&self, list: Request) -> BoxStream<'static, Change> {
         let follower = Follower {
             client: self.clone(),

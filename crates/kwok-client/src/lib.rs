@@ -3,16 +3,19 @@
 //! Objects are plain JSON, so fields that this build has never heard of survive a round trip.
 //! Nothing is retried unless the caller asks: only the caller knows whether a write is safe to repeat.
 
+mod bursts;
 mod client;
 mod discovery;
 mod error;
 mod follow;
 mod https;
+mod lean;
 mod list;
 mod request;
 mod resource;
 mod watch;
 
+pub use bursts::work_in_bursts;
 pub use client::{Client, Transport};
 pub use discovery::Discovery;
 pub use error::Error;

@@ -1,4 +1,4 @@
-use serde::Deserialize;
+use serde::{Deserialize, de::Error as _};
 use serde_json::{Value, value::RawValue};
 
 use crate::{Client, Error, Request};
@@ -43,6 +43,13 @@ impl Page {
 
     /// The items, each with its `apiVersion` and `kind`.
     pub fn into_objects(self) -> impl Iterator<Item = Result<Value, Error>> + Send {
+        self.into_objects_read_by(|text| serde_json::from_str(text))
+    }
+
+    pub(crate) fn into_objects_read_by(
+        self,
+        read: fn(&str) -> serde_json::Result<Value>,
+    ) -> impl Iterator<Item = Result<Value, Error>> + Send {
         let Self {
             api_version,
             kind,
@@ -50,7 +57,9 @@ impl Page {
             ..
         } = self;
         items.unwrap_or_default().into_iter().map(move |item| {
-            let mut object: serde_json::Map<String, Value> = serde_json::from_str(item.get())?;
+            let Value::Object(mut object) = read(item.get())? else {
+                return Err(serde_json::Error::custom("a list item is not an object").into());
+            };
             object
                 .entry("apiVersion")
                 .or_insert_with(|| api_version.as_str().into());

@@ -246,7 +246,7 @@ impl Keeper {
         self.writing.insert(name.clone());
         self.writes.push(
             async move {
-                let reply = match stats.count_write("Lease", client.send(request).await) {
+                let reply = match stats.count_write("Lease", client.send_lean(request).await) {
                     // The watch may be behind, or broken.
                     Err(error) if error.code() == Some(409) => {
                         client

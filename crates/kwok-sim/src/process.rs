@@ -29,6 +29,7 @@ const STAGE_THREAD_STACK: usize = 16 << 20;
 pub async fn run(args: Args) -> Result<()> {
     logging::start(given(&args.v).unwrap_or_default());
     let startup = Startup::new(&args)?;
+    kwok_client::work_in_bursts();
     let stop = CancellationToken::new();
     tokio::select! {
         result = simulate(startup, stop.clone()) => result,

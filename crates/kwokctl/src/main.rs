@@ -21,6 +21,9 @@ use crate::cli::Cli;
 use crate::context::Context;
 use crate::printer::Printer;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// What shells report for Ctrl-C.
 const INTERRUPTED: u8 = 130;
 

@@ -1,5 +1,6 @@
 //! Brings a labelled set of objects to a given size.
 
+mod ahead;
 mod blueprint;
 mod load;
 mod node_ttl;
@@ -15,6 +16,7 @@ use kwok_client::{Client, Request, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::ahead::Ahead;
 pub use self::blueprint::{Blueprint, Naming};
 pub use self::ready_node::{ReadyNodes, SimulatorAddress};
 pub use self::spread::Spread;
@@ -230,11 +232,14 @@ impl Set<'_> {
                 "{plural} cannot be loaded directly, so they go through the API"
             ));
         }
-        let creates = plan.create.iter().enumerate().map(|next| async move {
-            let name = blueprint.name(*next.1);
-            let created = async { self.create(&name, render(next)?, progress).await }.await;
-            (name, created)
-        });
+        let objects = Ahead::of(plan.create.iter().enumerate().map(render));
+        let creates = objects
+            .zip(&plan.create)
+            .map(|(object, &serial)| async move {
+                let name = blueprint.name(serial);
+                let created = async { self.create(&name, object?, progress).await }.await;
+                (name, created)
+            });
         report.created = report.send_all(creates, progress).await;
         Ok(report)
     }

@@ -11,6 +11,10 @@ use super::Set;
 use crate::{Error, Progress, Tally, items, text};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// A watch that is silent for this long has been read to its end.
+const LULL: Duration = Duration::from_millis(1);
+/// Waking for each event costs more than reading it, so after a lull they are left to gather.
+const GATHERING: Duration = Duration::from_millis(40);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NodeReadiness {
@@ -153,7 +157,14 @@ impl<'a> Waiter<'a> {
             self.watch = Some(self.set.client.watch(self.list.clone(), version).await?);
             return Ok(());
         };
-        match watch.next::<Summary>().await? {
+        let event = match tokio::time::timeout(LULL, watch.next::<Summary>()).await {
+            Ok(event) => event,
+            Err(_) => {
+                tokio::time::sleep(GATHERING).await;
+                watch.next().await
+            }
+        };
+        match event? {
             Some(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
                 self.version = Some(object.metadata.resource_version.clone());
                 self.observe(object);

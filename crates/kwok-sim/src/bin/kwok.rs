@@ -4,6 +4,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Plays the nodes and pods of an existing cluster from Stage files, with no kubelet.
 #[derive(Parser)]
 #[command(name = "kwok", version = kwok_sim::version())]

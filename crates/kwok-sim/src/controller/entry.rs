@@ -58,22 +58,11 @@ pub(super) struct Held(Box<[u8]>, Budget);
 pub(super) struct Budget(Arc<AtomicUsize>);
 
 impl Budget {
-    pub(super) fn hold(&self, mut object: Value) -> Option<Held> {
+    pub(super) fn hold(&self, object: &Value) -> Option<Held> {
         if self.0.load(Ordering::Relaxed) > HELD_BYTES {
             return None;
         }
-        // Who wrote matters to the kubelet model; which fields they wrote is half of the object.
-        let managers = object
-            .pointer_mut("/metadata/managedFields")
-            .and_then(Value::as_array_mut);
-        for manager in managers
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-        {
-            manager.remove("fieldsV1");
-        }
-        let bytes = serde_json::to_vec(&object).ok()?.into_boxed_slice();
+        let bytes = serde_json::to_vec(object).ok()?.into_boxed_slice();
         self.0.fetch_add(bytes.len(), Ordering::Relaxed);
         Some(Held(bytes, self.clone()))
     }

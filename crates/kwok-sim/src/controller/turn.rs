@@ -91,7 +91,7 @@ impl Controller {
                 );
                 self.track(key, Actor::Simulator, async move {
                     let _slot = slot;
-                    match client.send(request).await {
+                    match client.send_lean(request).await {
                         Ok(object) => Finish::Outdated(object),
                         Err(error) if error.is_not_found() => Finish::Gone,
                         Err(error) => Finish::Postponed(Some(error)),
@@ -141,7 +141,7 @@ impl Controller {
             self.timers.set(key, wake);
         }
         if wake.is_some() || parked || matches!(activity.work, Work::Queued) {
-            activity.held = self.budget.hold(object);
+            activity.held = self.budget.hold(&object);
         } else if activity.last_error.is_none() {
             return;
         }
@@ -300,7 +300,7 @@ impl Controller {
             } else {
                 object::created(&object)
             };
-            activity.held = self.budget.hold(object);
+            activity.held = self.budget.hold(&object);
             self.put_back(key, activity);
             return self.enqueue(key, since);
         };

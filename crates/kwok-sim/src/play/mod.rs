@@ -162,11 +162,10 @@ impl Play {
             else {
                 return Ok(());
             };
-            let error = match self
-                .context
-                .stats
-                .count_write(&self.resource.kind, self.context.client.send(request).await)
-            {
+            let error = match self.context.stats.count_write(
+                &self.resource.kind,
+                self.context.client.send_lean(request).await,
+            ) {
                 Ok(reply) => return self.accept(write, reply).await,
                 Err(error) => error,
             };
@@ -280,7 +279,7 @@ impl Play {
     /// Sends a request that is safe to repeat until the server gives a definite answer.
     async fn insist(&mut self, request: Request) -> Result<Result<Value, Error>, Halt> {
         loop {
-            match self.context.client.send(request.clone()).await {
+            match self.context.client.send_lean(request.clone()).await {
                 Err(error) if is_passing(&error) => self.pause(&error).await?,
                 reply => return Ok(reply),
             }

@@ -103,6 +103,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
             client
         }
     };
+    kwok_client::work_in_bursts();
     let began = Instant::now();
     let Report {
         kept,
