@@ -97,6 +97,18 @@ impl Spent {
         })
     }
 
+    /// Of each figure by itself.
+    pub(super) fn median(runs: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| median(runs.iter().map(figure).collect());
+        Self {
+            wall: of(|run| run.wall),
+            simulator: of(|run| run.simulator),
+            kwokctl: of(|run| run.kwokctl),
+            busy: of(|run| run.busy),
+            idle: of(|run| run.idle),
+        }
+    }
+
     pub(super) fn percent_busy(self) -> f64 {
         100.0 * self.busy / (self.busy + self.idle)
     }

@@ -11,6 +11,7 @@ use super::report::Row;
 
 const NODES: u32 = 1000;
 const PODS: u32 = 5000;
+const RUNS: usize = 3;
 
 struct Run {
     nodes: Spent,
@@ -27,14 +28,27 @@ impl Run {
         })
     }
 
+    /// Medians over new clusters, and the highest peak of memory.
+    fn typical(nodes: u32, pods: u32) -> Result<Self> {
+        let runs = (0..RUNS).map(|_| Self::on(&Cluster::create(""), nodes, pods));
+        let runs = runs.collect::<Result<Vec<_>>>()?;
+        let median =
+            |work: fn(&Self) -> Spent| Spent::median(&runs.iter().map(work).collect::<Vec<_>>());
+        Ok(Self {
+            nodes: median(|run| run.nodes),
+            pods: median(|run| run.pods),
+            peak_memory: runs.iter().map(|run| run.peak_memory).fold(0.0, f64::max),
+        })
+    }
+
     fn simulator_cpu(&self) -> f64 {
         self.nodes.simulator + self.pods.simulator
     }
 }
 
 pub(super) fn measure() -> Result<Vec<Row>> {
-    let full = Run::on(&Cluster::create(""), NODES, PODS)?;
-    let tenth = Run::on(&Cluster::create(""), NODES / 10, PODS / 10)?;
+    let full = Run::typical(NODES, PODS)?;
+    let tenth = Run::typical(NODES / 10, PODS / 10)?;
     let cluster = Cluster::unborn();
     let create = cluster.kwokctl("create cluster");
     let (create, whose) = match corpus("kwok/stage/fast") {
