@@ -13,10 +13,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 
-use super::{EtcdAccess, EtcdCredentials};
+use super::{BATCH, BATCHES_IN_FLIGHT, EtcdAccess, EtcdCredentials};
 use crate::Error;
 
 const REPLY_LIMIT: Duration = Duration::from_secs(120);
+/// h2 charges up to 256 bytes for each small frame that is unread, and hangs up past its budget.
+/// etcd may answer every call in flight at once.
+const UNREAD_REPLIES_BUDGET: usize = 1024 * BATCH * BATCHES_IN_FLIGHT;
 /// A gRPC message starts with a compression flag and its length.
 const FRAME_HEADER: usize = 5;
 
@@ -183,6 +186,7 @@ async fn handshake(
     // Until the server has said how many streams it allows, stay under the least that any does.
     let (sender, connection) = h2::client::Builder::new()
         .initial_max_send_streams(100)
+        .data_frame_budget(UNREAD_REPLIES_BUDGET)
         .handshake(stream)
         .await?;
     // It ends with the last sender, and any failure reaches the calls in flight.
@@ -212,5 +216,46 @@ fn succeeded(reply: &[u8]) -> Option<bool> {
                 .starts_with(&proto::SUCCEEDED),
         ),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    const IN_FLIGHT: usize = BATCH * BATCHES_IN_FLIGHT;
+
+    /// Answers nothing until it has every call.
+    async fn answer_all_at_once(listener: TcpListener) {
+        let (stream, _) = listener.accept().await.unwrap();
+        let mut connection = h2::server::handshake(stream).await.unwrap();
+        let mut calls = Vec::new();
+        while calls.len() < IN_FLIGHT {
+            calls.push(connection.accept().await.unwrap().unwrap());
+        }
+        let message = Bytes::from([&[0, 0, 0, 0, 4, 0x0a, 0][..], &proto::SUCCEEDED].concat());
+        let trailers = http::HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+        for (_, reply) in &mut calls {
+            let mut body = reply.send_response(http::Response::new(()), false).unwrap();
+            body.send_data(message.clone(), false).unwrap();
+            body.send_trailers(trailers.clone()).unwrap();
+        }
+        connection.accept().await;
+    }
+
+    #[tokio::test]
+    async fn every_call_in_flight_may_be_answered_at_once() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let etcd = Etcd::new(EtcdAccess {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            prefix: String::new(),
+            credentials: None,
+        });
+        tokio::spawn(answer_all_at_once(listener));
+        let calls = (0..IN_FLIGHT).map(|_| etcd.create_all(&[]));
+        let created = futures::future::try_join_all(calls).await.unwrap();
+        assert_eq!(created, [true; IN_FLIGHT]);
     }
 }
