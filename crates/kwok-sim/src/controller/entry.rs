@@ -27,6 +27,8 @@ pub(super) struct Activity {
     pub schedule: Schedule,
     pub work: Work,
     pub held: Option<Held>,
+    /// Nothing but a change of its node's standing gives it another turn.
+    pub parked: bool,
     /// Plays in a row that were refused or postponed.
     pub failures: u32,
     /// No play starts before this, unless the object changes.

@@ -343,7 +343,13 @@ impl Controller {
                 continue;
             }
             let orphaned = standing == Standing::Absent && self.pods.is_deleting(&key);
-            if standing == Standing::Managed || orphaned || entry.activity.is_some() {
+            let planned = self.kind.is_node()
+                && (entry.standing, standing) == (Some(Standing::Acquiring), Standing::Managed)
+                && entry
+                    .activity
+                    .as_ref()
+                    .is_none_or(|activity| !activity.parked);
+            if !planned && (standing == Standing::Managed || orphaned || entry.activity.is_some()) {
                 self.wake(&key, None);
             } else {
                 self.set_standing(&key, Some(standing));

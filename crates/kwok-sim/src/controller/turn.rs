@@ -114,6 +114,7 @@ impl Controller {
         };
         let mut activity = entry.activity.take().unwrap_or_default();
         activity.held = None;
+        activity.parked = false;
         if activity.retry_at.take_if(|at| *at <= now).is_some() {
             activity.schedule.object_changed();
         }
@@ -140,6 +141,7 @@ impl Controller {
         if let Some(wake) = wake {
             self.timers.set(key, wake);
         }
+        activity.parked = parked;
         if wake.is_some() || parked || matches!(activity.work, Work::Queued) {
             activity.held = self.budget.hold(&object);
         } else if activity.last_error.is_none() {
@@ -171,7 +173,9 @@ impl Controller {
             Some(Standing::Managed)
         };
         self.set_standing(key, standing);
-        if standing != Some(Standing::Managed) {
+        // A node's waits begin before its lease is ours, so that getting it needs no second look.
+        let acquiring = self.kind.is_node() && standing == Some(Standing::Acquiring);
+        if standing != Some(Standing::Managed) && !acquiring {
             activity.schedule = Default::default();
             return match standing {
                 Some(Standing::Absent) => {
@@ -218,6 +222,7 @@ impl Controller {
             }
         }
         let idle = match decision.turn {
+            Turn::Stage(_) if acquiring => return Due::Parked,
             Turn::Stage(stage) => return Due::Stage(stage),
             Turn::Kubelet(outcome) => return Due::Kubelet(outcome),
             Turn::Wait(moment) => Due::Later(moment),
@@ -228,9 +233,11 @@ impl Controller {
         let repair = repairs
             .then(|| endpoint::repair(object, &settings.endpoint))
             .flatten();
-        repair.map_or(idle, |patch| {
-            Due::Chore(vec![Step::Write(Write::Patch(patch))])
-        })
+        match repair {
+            Some(_) if acquiring => Due::Parked,
+            Some(patch) => Due::Chore(vec![Step::Write(Write::Patch(patch))]),
+            None => idle,
+        }
     }
 
     /// With its node gone, no stage will ever take the stages' finalizers off a deleted pod.
