@@ -55,9 +55,7 @@ pub(super) fn etcd(inputs: &Inputs) -> Component {
         .flag("initial-advertise-peer-urls", &peer_url)
         .flag("initial-cluster", format_args!("node0={peer_url}"))
         .flag("heartbeat-interval", 20)
-        .flag("election-timeout", 100)
-        .flag("max-txn-ops", 2048)
-        .flag("max-request-bytes", 10 << 20);
+        .flag("election-timeout", 100);
     for prefix in if is_open {
         &["peer-"][..]
     } else {
