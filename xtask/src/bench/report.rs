@@ -26,7 +26,6 @@ pub(super) struct Row {
 
 impl Row {
     pub(super) fn new(what: impl Into<String>, value: f64, unit: &str) -> Self {
-        let value = (value * 100.0).round() / 100.0;
         Self {
             what: what.into(),
             value,
@@ -64,7 +63,7 @@ impl Row {
     }
 
     fn measured(&self) -> String {
-        format!("{} {}", self.value, self.unit)
+        format!("{} {}", (self.value * 100.0).round() / 100.0, self.unit)
             .trim_end()
             .to_owned()
     }
@@ -210,5 +209,19 @@ impl Report {
             height - 10
         )?;
         Ok(svg + "</svg>\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_miss_too_small_to_print_is_still_a_miss() {
+        let report = Report {
+            results: [(0, vec![Row::new("Memory", 1.004, "KiB").at_most(1.0)])].into(),
+            ..Report::default()
+        };
+        assert!(report.table().contains("| Memory | 1 KiB | ≤ 1 | **no** |"));
     }
 }
