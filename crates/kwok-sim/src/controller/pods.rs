@@ -26,7 +26,8 @@ struct Pod {
 /// Empty in the controllers of other kinds.
 #[derive(Default)]
 pub(super) struct Pods {
-    pods: HashMap<Arc<str>, Pod>,
+    /// Boxed, because up to half of a table's slots are empty.
+    pods: HashMap<Arc<str>, Box<Pod>>,
     /// Oldest first.
     on_node: HashMap<Arc<str>, BTreeSet<(i64, Arc<str>)>>,
     addresses: Addresses,
@@ -54,15 +55,15 @@ impl Pods {
                 .or_default()
                 .insert((created, key.clone()));
             let requests = Resources::default();
-            Pod {
+            Box::new(Pod {
                 node,
                 created,
-                addresses: Vec::new(),
+                addresses: Vec::with_capacity(1),
                 requests,
                 admitted: false,
                 ended: false,
                 deleting: false,
-            }
+            })
         });
         let status = &object["status"];
         pod.admitted |= !status["startTime"].is_null() || status["phase"] == "Running";
