@@ -133,6 +133,15 @@ fn contract(
         (Some(3), "jello\n"),
         "{exec}"
     );
+    for question in ["pod/first", "namespace/default --via node-000000"] {
+        let line = format!("stage explain {question} --kubeconfig");
+        let through_proxy = kwokctl(&line).arg(cluster.kubeconfig());
+        if engine.is_some() {
+            assert!(through_proxy.ok().starts_with("Managed: "));
+        } else {
+            assert!(through_proxy.fails().contains("leave out --kubeconfig"));
+        }
+    }
     if let Some(engine) = engine {
         let simulator = format!("kwok-{}-kwok-controller", cluster.name());
         let inside = Cmd::new(engine).args([

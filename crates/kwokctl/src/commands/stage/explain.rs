@@ -81,7 +81,13 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
                 .subresource("proxy")
                 .subresource("explain");
             api.send(ask(request)).await.map_err(|error| {
-                anyhow!("no simulator answers for node {node}: {error}\nhint: name a node that it manages with --via")
+                let hint = if error.to_string().contains("address not allowed") {
+                    "the apiserver does not proxy to loopback; leave out --kubeconfig for a cluster \
+                     of kwokctl's, or give `kwok` another --node-ip"
+                } else {
+                    "name a node that it manages with --via"
+                };
+                anyhow!("no simulator answers for node {node}: {error}\nhint: {hint}")
             })
         }
     }?;
