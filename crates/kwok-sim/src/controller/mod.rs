@@ -1,11 +1,12 @@
 //! One controller per kind: follows its objects, and plays each one's turns, one at a time.
 //!
-//! This file is the event loop and the bookkeeping of versions; `turn` decides and starts plays.
+//! This file is the event loop and the bookkeeping of versions; `turn` decides, and `plays` carries it out.
 
 mod endpoint;
 mod entry;
 mod explain;
 mod host;
+mod plays;
 mod pods;
 mod quarantine;
 mod turn;
@@ -25,9 +26,9 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use self::entry::{Budget, Entry, Work};
+use self::plays::Played;
 use self::pods::Pods;
 use self::quarantine::Quarantine;
-use self::turn::Played;
 use crate::context::Context;
 use crate::explain::Explanation;
 use crate::nodes::{Standing, Startup};
