@@ -65,6 +65,10 @@ impl Diagnostic {
         self
     }
 
+    pub(crate) fn take_hint(&mut self) -> Option<String> {
+        self.0.hint.take()
+    }
+
     pub(crate) fn in_field(mut self, path: &str) -> Self {
         self.0.path = path.to_owned();
         self

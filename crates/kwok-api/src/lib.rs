@@ -5,13 +5,17 @@ mod decode;
 mod diagnostic;
 mod document;
 pub mod duration;
+mod error;
 pub mod kubelet_step;
 mod kwok_configuration;
 pub mod kwokctl;
 mod kwokctl_resource;
 mod label_selector;
 pub mod metrics;
+#[doc(hidden)]
+pub mod object;
 pub mod pod_rules;
+pub mod progress;
 mod quantity;
 pub mod stage;
 pub mod yaml;
@@ -19,6 +23,9 @@ pub mod yaml;
 pub use decode::{UnknownField, nearest};
 pub use diagnostic::{Diagnostic, Severity};
 pub use document::{Document, Origin};
+#[doc(hidden)]
+pub use error::Context;
+pub use error::{Error, ErrorKind};
 pub use kwok_configuration::{KwokConfiguration, KwokOptions, Tracing};
 pub use kwokctl_resource::KwokctlResource;
 pub use label_selector::{LabelOperator, LabelRequirement, LabelSelector, SelectorError};

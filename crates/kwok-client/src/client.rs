@@ -4,21 +4,10 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use serde_json::Value;
 
-use crate::{Error, Request, https::Https};
+use crate::{Backoff, Error, Request, Transport, https::Https};
 
 const RETRIES: u32 = 8;
-
-/// Carries requests to an apiserver, or in tests to a model of one.
-#[async_trait::async_trait]
-pub trait Transport: Send + Sync {
-    /// The body of a successful reply.
-    async fn fetch(&self, request: Request) -> Result<Bytes, Error>;
-    /// The body of a successful reply, as it arrives.
-    async fn open(
-        &self,
-        request: Request,
-    ) -> Result<BoxStream<'static, Result<Bytes, Error>>, Error>;
-}
+pub(crate) const RETRY: Backoff = Backoff::new(Duration::from_millis(60), Duration::from_secs(8));
 
 /// Cheap to clone; clones share their connections.
 #[derive(Clone)]
@@ -96,16 +85,15 @@ impl Client {
         within(timeout, self.transport.fetch(self.prepare(request)?)).await
     }
 
-    /// Repeats the request through transient failures, for about 15 seconds.
+    /// Repeats the request through transient failures, for about 15 seconds, or as the server asks.
     /// A repeated create can report that its own first attempt already exists.
     pub async fn send_retrying(&self, request: Request) -> Result<Bytes, Error> {
         let mut attempt = 0;
         loop {
             match self.send_raw(request.clone()).await {
                 Err(error) if error.is_transient() && attempt < RETRIES => {
-                    let backoff = Duration::from_millis(60 << attempt);
-                    tokio::time::sleep(error.retry_after().unwrap_or(backoff)).await;
                     attempt += 1;
+                    tokio::time::sleep(RETRY.after(attempt, &error)).await;
                 }
                 result => return result,
             }

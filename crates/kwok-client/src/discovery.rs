@@ -1,8 +1,14 @@
-use futures::future::join_all;
+use futures::StreamExt;
+use kwok_api::object::items;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Client, Error, Method, Request, Resource, request::group_version_path};
+use crate::client::RETRY;
+use crate::request::group_version_path;
+use crate::{Client, Error, Method, Request, Resource};
+
+/// Each request in flight holds a connection, and a cluster can have hundreds of API versions.
+const CONCURRENCY: usize = 8;
 
 #[derive(Deserialize)]
 struct ServedList {
@@ -33,9 +39,16 @@ struct Entry {
 #[derive(Debug, Default)]
 pub struct Discovery {
     entries: Vec<Entry>,
+    unavailable: Vec<(String, Error)>,
 }
 
 impl Discovery {
+    /// The API versions that the server lists but would not describe, each with its answer.
+    #[doc(hidden)]
+    pub fn unavailable(&self) -> &[(String, Error)] {
+        &self.unavailable
+    }
+
     /// Each kind once, in its preferred version, core kinds first.
     pub fn preferred(&self) -> impl Iterator<Item = &Resource> {
         self.entries
@@ -126,7 +139,7 @@ impl Discovery {
 }
 
 impl Client {
-    /// Finds every kind. An aggregated API that is down is left out, as kubectl leaves it out.
+    /// Finds every kind. An API that is down or forbidden is left out, as kubectl leaves it out.
     pub async fn discover(&self) -> Result<Discovery, Error> {
         let groups: Value = serde_json::from_slice(
             &self
@@ -134,8 +147,8 @@ impl Client {
                 .await?,
         )?;
         let mut versions = vec!["v1"];
-        for group in groups["groups"].as_array().into_iter().flatten() {
-            let listed = group["versions"].as_array().into_iter().flatten();
+        for group in items(&groups["groups"]) {
+            let listed = items(&group["versions"]);
             for version in std::iter::once(&group["preferredVersion"]).chain(listed) {
                 versions.extend(
                     version["groupVersion"]
@@ -144,21 +157,20 @@ impl Client {
                 );
             }
         }
-        let replies = join_all(versions.iter().map(|version| async {
-            match self.served(version).await {
-                Err(error) if error.is_transient() && error.code() != Some(503) => {
-                    self.served(version).await
-                }
-                reply => reply,
-            }
-        }))
-        .await;
+        let asks: Vec<_> = versions
+            .iter()
+            .map(|version| self.served_patiently(version))
+            .collect();
+        let replies: Vec<_> = futures::stream::iter(asks)
+            .buffered(CONCURRENCY)
+            .collect()
+            .await;
         let mut discovery = Discovery::default();
         for (version, reply) in versions.into_iter().zip(replies) {
             match reply {
                 Ok(served) => discovery.add(version, served),
-                Err(error) if error.code() == Some(503) && version != "v1" => {
-                    tracing::debug!(version, %error, "an API is not available");
+                Err(error @ (Error::Status { .. } | Error::Reply(_))) if version != "v1" => {
+                    discovery.unavailable.push((version.to_owned(), error));
                 }
                 Err(error) => return Err(error),
             }
@@ -174,14 +186,33 @@ impl Client {
     }
 
     async fn served(&self, api_version: &str) -> Result<Vec<Served>, Error> {
-        match self
-            .send_raw(Request::raw(Method::GET, group_version_path(api_version)))
-            .await
-        {
-            Ok(reply) => Ok(serde_json::from_slice::<ServedList>(&reply)?.resources),
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            Err(error) => Err(error),
+        read_served(self.send_raw(served_request(api_version)).await)
+    }
+
+    /// Waits for a busy apiserver, but not for one broken API behind it.
+    async fn served_patiently(&self, api_version: &str) -> Result<Vec<Served>, Error> {
+        match self.served(api_version).await {
+            Err(error) if matches!(error.code(), None | Some(429)) && error.is_transient() => {
+                tokio::time::sleep(RETRY.after(1, &error)).await;
+                read_served(self.send_retrying(served_request(api_version)).await)
+            }
+            Err(error) if error.is_transient() && error.code() != Some(503) => {
+                self.served(api_version).await
+            }
+            reply => reply,
         }
+    }
+}
+
+fn served_request(api_version: &str) -> Request {
+    Request::raw(Method::GET, group_version_path(api_version))
+}
+
+fn read_served(reply: Result<bytes::Bytes, Error>) -> Result<Vec<Served>, Error> {
+    match reply {
+        Ok(reply) => Ok(serde_json::from_slice::<ServedList>(&reply)?.resources),
+        Err(error) if error.is_not_found() => Ok(Vec::new()),
+        Err(error) => Err(error),
     }
 }
 

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use kwok_api::ErrorKind;
 use serde_json::Value;
 
 /// Why a request, or setting up a client, failed.
@@ -47,6 +48,20 @@ impl Error {
         }
     }
 
+    /// Priority and fairness refuses in plain text, and gives the time in a header alone.
+    pub(crate) fn with_retry_header(mut self, headers: &http::HeaderMap) -> Self {
+        if let Self::Status { retry_after, .. } = &mut self {
+            let header = headers.get(http::header::RETRY_AFTER);
+            let seconds = header.and_then(|value| value.to_str().ok()?.trim().parse().ok());
+            *retry_after = retry_after.or(seconds.map(Duration::from_secs));
+        }
+        self
+    }
+
+    pub(crate) fn unusable(what: impl std::fmt::Display, cause: &dyn std::error::Error) -> Self {
+        Self::Unusable(kwok_api::Error::from_cause(cause).during(what).to_string())
+    }
+
     /// The HTTP status code, if the server answered.
     pub fn code(&self) -> Option<u16> {
         match self {
@@ -92,16 +107,22 @@ impl From<serde_json::Error> for Error {
     }
 }
 
-/// An error with its causes, since hyper's outermost message alone says almost nothing.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    let mut source = error.source();
-    while let Some(cause) = source {
-        let cause_text = cause.to_string();
-        if !text.contains(&cause_text) {
-            text = format!("{text}: {cause_text}");
+impl From<Error> for kwok_api::Error {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        // The apiserver passes etcd's words on, with no reason or code of their own.
+        if message.contains("database space exceeded") {
+            return Self::of(ErrorKind::StorageFull, message)
+                .hint("etcd is full; `kwokctl start cluster` makes room");
         }
-        source = cause.source();
+        let kind = match error {
+            _ if error.is_not_found() => ErrorKind::NotFound,
+            _ if error.is_already_exists() => ErrorKind::AlreadyExists,
+            Error::Status { .. } => ErrorKind::Refused,
+            Error::Transport(_) => ErrorKind::Unreachable,
+            Error::Reply(_) => ErrorKind::Other,
+            Error::Unusable(_) => ErrorKind::Input,
+        };
+        Self::of(kind, message)
     }
-    text
 }

@@ -3,59 +3,98 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream::BoxStream};
-use serde_json::Value;
+use kwok_api::object;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
-use crate::{Client, Error, Pages, Request, Watch, WatchEvent, lean::Lean};
+use crate::list::add_type;
+use crate::watch::refusal;
+use crate::{Backoff, Client, Error, Lean, Pages, Request, Unreadable, Watch, WatchEvent};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(25), LONGEST_PAUSE);
 
-/// What [`Client::follow`] reports.
+/// What [`Client::updates`] reports.
 #[derive(Debug)]
-pub enum Change {
+pub enum Update<T = Value> {
     /// A list begins. It may begin again before it ends.
     ListStarted,
     /// An object exists, in this state.
-    Applied(Value),
-    /// Whatever was not applied since the last `ListStarted` is gone.
+    Applied(T),
+    /// An object exists, in a state that cannot be read.
+    Unreadable(Unreadable),
+    /// An object was deleted, in this state.
+    Deleted(T),
+    /// The object of this key was deleted, in a state that is not known.
+    Gone(String),
+    /// Whatever was not reported since the last `ListStarted` is gone; a [`crate::Mirror`] says what.
     ListEnded,
-    Deleted(Value),
     /// A request failed, and will be tried again.
     Failed(Error),
 }
 
-type Objects = Box<dyn Iterator<Item = Result<Value, Error>> + Send>;
+/// An object as a follower keeps it. A struct of just the fields that matter parses several times faster than a `Value`.
+pub trait Followed: Send + Sized + 'static {
+    /// What is parsed; usually `Self`.
+    type Wire: DeserializeOwned + Into<Self>;
 
-enum State {
+    /// `namespace/name`, or the name alone.
+    fn key(&self) -> String;
+    fn version(&self) -> &str;
+    /// Items of a list of a built-in kind do not say what they are.
+    fn set_type(&mut self, _api_version: &str, _kind: &str) {}
+}
+
+/// Comes without `metadata.managedFields[].fieldsV1`.
+impl Followed for Value {
+    type Wire = Lean;
+
+    fn key(&self) -> String {
+        object::key(self)
+    }
+
+    fn version(&self) -> &str {
+        object::version(self)
+    }
+
+    fn set_type(&mut self, api_version: &str, kind: &str) {
+        add_type(self, api_version, kind);
+    }
+}
+
+type Items<T> = Box<dyn Iterator<Item = Result<T, Unreadable>> + Send>;
+
+enum State<T> {
     /// Goes to `Listing`.
     Unlisted,
     /// Goes to `Listed` after the last page, and back to `Unlisted` on any failure.
-    Listing(Box<Pages>, Objects),
+    Listing(Box<Pages>, Items<T>),
     /// Goes to `Watching`, or to `Unlisted` if the server has forgotten our version.
     Listed,
     /// Goes to `Listed` when the connection ends, or to `Unlisted` as above.
     Watching(Watch, Instant),
 }
 
-struct Follower {
+struct Follower<T> {
     client: Client,
     list: Request,
-    state: State,
+    state: State<T>,
     version: String,
-    pause: Duration,
-    pause_due: bool,
+    /// Since the last event of a watch.
+    failures: u32,
+    pause: Option<Duration>,
 }
 
-impl Follower {
-    async fn next(&mut self) -> Change {
+impl<T: Followed> Follower<T> {
+    async fn next(&mut self) -> Update<T> {
         loop {
-            if std::mem::take(&mut self.pause_due) {
-                tokio::time::sleep(self.pause).await;
-                self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
+            if let Some(pause) = self.pause.take() {
+                tokio::time::sleep(pause).await;
             }
             match self.advance().await {
-                Ok(Some(change)) => return change,
+                Ok(Some(update)) => return update,
                 Ok(None) => {}
                 Err(error) => {
                     // 410: our version is too old. 504: it is from the future, as after a restore.
@@ -66,33 +105,37 @@ impl Follower {
                     } else {
                         State::Listed
                     };
-                    self.pause_due = true;
+                    self.failures = self.failures.saturating_add(1);
+                    self.pause = Some(BACKOFF.after(self.failures, &error));
                     if error.code() != Some(410) {
-                        return Change::Failed(error);
+                        return Update::Failed(error);
                     }
                 }
             }
         }
     }
 
-    async fn advance(&mut self) -> Result<Option<Change>, Error> {
+    async fn advance(&mut self) -> Result<Option<Update<T>>, Error> {
         match &mut self.state {
             State::Unlisted => {
                 let pages = Box::new(self.client.pages(self.list.clone()));
                 self.state = State::Listing(pages, Box::new(std::iter::empty()));
-                Ok(Some(Change::ListStarted))
+                Ok(Some(Update::ListStarted))
             }
-            State::Listing(pages, objects) => {
-                if let Some(object) = objects.next() {
-                    return Ok(Some(Change::Applied(object?)));
+            State::Listing(pages, items) => {
+                if let Some(item) = items.next() {
+                    return Ok(Some(item.map_or_else(Update::Unreadable, Update::Applied)));
                 }
                 let Some(page) = pages.next_failing_fast().await? else {
                     self.state = State::Listed;
-                    return Ok(Some(Change::ListEnded));
+                    return Ok(Some(Update::ListEnded));
                 };
                 page.resource_version().clone_into(&mut self.version);
-                let read = |text: &str| serde_json::from_str(text).map(|Lean(object)| object);
-                *objects = Box::new(page.into_objects_read_by(read));
+                *items = Box::new(page.into_items(|text, api_version, kind| {
+                    let mut object: T = serde_json::from_str::<T::Wire>(text)?.into();
+                    object.set_type(api_version, kind);
+                    Ok(object)
+                }));
                 Ok(None)
             }
             State::Listed => {
@@ -101,42 +144,77 @@ impl Follower {
                 Ok(None)
             }
             State::Watching(watch, since) => {
-                let Some(event) = watch.next::<Lean>().await? else {
-                    self.pause_due = since.elapsed() < LONGEST_PAUSE;
+                let Some(line) = watch.next_line().await? else {
+                    if since.elapsed() < LONGEST_PAUSE {
+                        self.failures = self.failures.saturating_add(1);
+                        self.pause = Some(BACKOFF.pause(self.failures));
+                    }
                     self.state = State::Listed;
                     return Ok(None);
                 };
-                self.pause = SHORTEST_PAUSE;
-                let (WatchEvent::Added(Lean(object))
-                | WatchEvent::Modified(Lean(object))
-                | WatchEvent::Deleted(Lean(object))
-                | WatchEvent::Bookmark(object)) = &event;
-                if let Some(version) = object["metadata"]["resourceVersion"].as_str() {
-                    version.clone_into(&mut self.version);
-                }
-                Ok(match event {
-                    WatchEvent::Added(Lean(object)) | WatchEvent::Modified(Lean(object)) => {
-                        Some(Change::Applied(object))
-                    }
-                    WatchEvent::Deleted(Lean(object)) => Some(Change::Deleted(object)),
-                    WatchEvent::Bookmark(_) => None,
-                })
+                let update = self.read_event(&line)?;
+                self.failures = 0;
+                Ok(update)
             }
+        }
+    }
+
+    fn read_event(&mut self, line: &[u8]) -> Result<Option<Update<T>>, Error> {
+        let (update, wire): (fn(T) -> Update<T>, _) =
+            match serde_json::from_slice::<WatchEvent<T::Wire>>(line) {
+                Ok(WatchEvent::Added(wire) | WatchEvent::Modified(wire)) => (Update::Applied, wire),
+                Ok(WatchEvent::Deleted(wire)) => (Update::Deleted, wire),
+                Ok(WatchEvent::Bookmark(mark)) => {
+                    self.reach(object::version(&mark));
+                    return Ok(None);
+                }
+                Err(error) => return self.skip_event(line, error).map(Some),
+            };
+        let object: T = wire.into();
+        self.reach(object.version());
+        Ok(Some(update(object)))
+    }
+
+    /// Moves past an object that cannot be read; a new watch would only meet it again.
+    fn skip_event(&mut self, line: &[u8], error: serde_json::Error) -> Result<Update<T>, Error> {
+        #[derive(Deserialize)]
+        struct RawEvent<'a> {
+            r#type: &'a str,
+            object: &'a RawValue,
+        }
+        if let Some(refusal) = refusal(line) {
+            return Err(refusal);
+        }
+        let event: RawEvent<'_> = serde_json::from_slice(line)?;
+        let object = Unreadable::of(event.object.get(), &error);
+        if object.name.is_empty() {
+            return Err(error.into());
+        }
+        self.reach(&object.version);
+        Ok(match event.r#type {
+            "DELETED" => Update::Gone(object.key()),
+            _ => Update::Unreadable(object),
+        })
+    }
+
+    fn reach(&mut self, version: &str) {
+        if !version.is_empty() {
+            version.clone_into(&mut self.version);
         }
     }
 }
 
 impl Client {
     /// Lists in pages and then watches, listing again after a gap. The stream never ends.
-    /// Objects come without `metadata.managedFields[].fieldsV1`.
-    pub fn follow(&self, list: Request) -> BoxStream<'static, Change> {
+    #[doc(hidden)]
+    pub fn updates<T: Followed>(&self, list: Request) -> BoxStream<'static, Update<T>> {
         let follower = Follower {
             client: self.clone(),
             list,
             state: State::Unlisted,
             version: String::new(),
-            pause: SHORTEST_PAUSE,
-            pause_due: false,
+            failures: 0,
+            pause: None,
         };
         futures::stream::unfold(follower, |mut follower| async {
             Some((follower.next().await, follower))

@@ -1,19 +1,19 @@
 //! The real transport: kube's credentials over a connection pool of our own.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use http::{HeaderValue, header};
 use http_body_util::BodyExt;
 use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioExecutor};
-use kube::{
-    client::{Body, ConfigExt},
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
-use crate::{Error, Request, Transport, error::with_causes};
+use crate::exec_plugin::{Credential, ExecPlugin};
+use crate::{Error, Request, Transport, kubeconfig};
 
 /// Makes `ring` the process's TLS provider. Calling it again does nothing.
 pub fn install_crypto() {
@@ -25,9 +25,36 @@ pub fn install_crypto() {
 }
 
 pub(crate) struct Https {
-    client: kube::Client,
+    connections: Connections,
     server: String,
     user_agent: HeaderValue,
+}
+
+enum Connections {
+    Fixed(kube::Client),
+    Renewed(Box<Renewed>),
+}
+
+/// Connections that are made anew with each credential of a plugin, since a certificate is part of a connection.
+struct Renewed {
+    plugin: Arc<ExecPlugin>,
+    config: kube::Config,
+    current: Mutex<Option<(Arc<Credential>, kube::Client)>>,
+}
+
+impl Renewed {
+    async fn current(&self) -> Result<(Arc<Credential>, kube::Client), Error> {
+        let credential = self.plugin.credential().await?;
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*current {
+            Some(pair) if Arc::ptr_eq(&pair.0, &credential) => Ok(pair.clone()),
+            _ => {
+                let mut config = self.config.clone();
+                credential.add_to(&mut config.auth_info);
+                Ok(current.insert((credential, client(config)?)).clone())
+            }
+        }
+    }
 }
 
 impl Https {
@@ -36,64 +63,65 @@ impl Https {
         server: Option<&str>,
         program: &str,
     ) -> Result<Self, Error> {
-        Self::new(configuration(kubeconfigs, server).await?, program)
+        Self::new(kubeconfig::load(kubeconfigs, server)?, program).await
     }
 
     pub(crate) async fn with_certificate(
         server: &str,
         ca: &Path,
-        (certificate, key): (&Path, &Path),
+        identity: (&Path, &Path),
         program: &str,
     ) -> Result<Self, Error> {
-        let user = serde_json::json!({"client-certificate": certificate.to_string_lossy(), "client-key": key.to_string_lossy()});
-        let kubeconfig = serde_json::from_value(serde_json::json!({
-            "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": ca.to_string_lossy()}}],
-            "users": [{"name": "it", "user": user}],
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "current-context": "it",
-        }))?;
-        let config =
-            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-        Self::new(
-            config.map_err(|error| unusable("cannot use the certificate", &error))?,
-            program,
-        )
+        Self::new(kubeconfig::with_certificate(server, ca, identity)?, program).await
     }
 
-    fn new(mut config: kube::Config, program: &str) -> Result<Self, Error> {
+    async fn new(mut config: kube::Config, program: &str) -> Result<Self, Error> {
         install_crypto();
         config.default_retry = false;
-        let host = config
-            .cluster_url
-            .host()
-            .unwrap_or_default()
-            .trim_matches(['[', ']']);
-        // Go clients never send loopback traffic to a proxy, so users' environments do not exempt it.
-        if host == "localhost"
-            || host
-                .parse::<std::net::IpAddr>()
-                .is_ok_and(|address| address.is_loopback())
-        {
-            config.proxy_url = None;
-        }
         let server = config.cluster_url.to_string();
-        let client = if config.proxy_url.is_some() {
-            kube::Client::try_from(config)
-        } else {
-            direct_client(&config)
+        let connections = match ExecPlugin::take_from(&mut config.auth_info) {
+            None => Connections::Fixed(client(config)?),
+            Some(plugin) => {
+                let current = Mutex::default();
+                let renewed = Renewed {
+                    plugin,
+                    config,
+                    current,
+                };
+                // A plugin that does not work is reported now, and not by each request.
+                renewed.current().await?;
+                Connections::Renewed(Box::new(renewed))
+            }
         };
         Ok(Self {
-            client: client.map_err(|error| unusable("cannot use the credentials", &error))?,
+            connections,
             server,
             user_agent: HeaderValue::try_from(format!(
                 "{program}/v{} (kwok-rs)",
                 env!("CARGO_PKG_VERSION")
             ))
-            .map_err(|error| unusable("bad program name", &error))?,
+            .map_err(|error| Error::unusable("bad program name", &error))?,
         })
     }
 
     async fn exchange(&self, request: Request) -> Result<Body, Error> {
+        let renewed = match &self.connections {
+            Connections::Fixed(client) => return self.exchange_over(client, request).await,
+            Connections::Renewed(renewed) => renewed,
+        };
+        let (credential, client) = renewed.current().await?;
+        match self.exchange_over(&client, request.clone()).await {
+            // The request was not carried out, so even a write is safe to repeat.
+            Err(error) if error.code() == Some(401) => {
+                renewed.plugin.discard(&credential).await;
+                let (_, client) = renewed.current().await?;
+                self.exchange_over(&client, request).await
+            }
+            reply => reply,
+        }
+    }
+
+    async fn exchange_over(&self, client: &kube::Client, request: Request) -> Result<Body, Error> {
         let mut builder = http::Request::builder()
             .uri(request.path_and_query())
             .method(request.method)
@@ -113,18 +141,17 @@ impl Https {
         }
         let request = builder
             .body(Body::from(request.body))
-            .map_err(|error| unusable("bad request", &error))?;
-        let reply = self
-            .client
+            .map_err(|error| Error::unusable("bad request", &error))?;
+        let reply = client
             .send(request)
             .await
             .map_err(|error| broken(&self.server, &error))?;
-        let status = reply.status();
-        if status.is_success() {
-            return Ok(reply.into_body());
+        let (head, body) = reply.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
         }
-        let body = reply.into_body().collect_bytes().await.unwrap_or_default();
-        Err(Error::from_reply(status.as_u16(), &body))
+        let body = body.collect_bytes().await.unwrap_or_default();
+        Err(Error::from_reply(head.status.as_u16(), &body).with_retry_header(&head.headers))
     }
 }
 
@@ -152,54 +179,13 @@ impl Transport for Https {
     }
 }
 
-async fn configuration(kubeconfigs: &[&Path], server: Option<&str>) -> Result<kube::Config, Error> {
-    let server = server
-        .map(|text| {
-            let url = if text.contains("://") {
-                text.to_owned()
-            } else {
-                format!("https://{text}")
-            };
-            url.parse::<http::Uri>()
-                .map_err(|error| unusable(&format!("{text:?} is not a server address"), &error))
-        })
-        .transpose()?;
-    let mut config = if let Some(first) = kubeconfigs.first() {
-        let mut merged = Kubeconfig::default();
-        for path in kubeconfigs {
-            merged = Kubeconfig::read_from(path)
-                .and_then(|next| merged.merge(next))
-                .map_err(|error| {
-                    unusable(
-                        &format!("cannot read the kubeconfig {}", path.display()),
-                        &error,
-                    )
-                })?;
-        }
-        kube::Config::from_custom_kubeconfig(merged, &KubeConfigOptions::default())
-            .await
-            .map_err(|error| {
-                unusable(
-                    &format!("cannot use the kubeconfig {}", first.display()),
-                    &error,
-                )
-            })?
+fn client(config: kube::Config) -> Result<kube::Client, Error> {
+    let client = if config.proxy_url.is_some() {
+        kube::Client::try_from(config)
     } else {
-        match (kube::Config::incluster_env(), &server) {
-            (Ok(config), _) => config,
-            (Err(_), Some(server)) => kube::Config::new(server.clone()),
-            (Err(error), None) => {
-                return Err(unusable(
-                    "no kubeconfig, and no in-cluster credentials; pass --kubeconfig",
-                    &error,
-                ));
-            }
-        }
+        direct_client(&config)
     };
-    if let Some(server) = server {
-        config.cluster_url = server;
-    }
-    Ok(config)
+    client.map_err(|error| Error::unusable("cannot use the credentials", &error))
 }
 
 /// kube's stock stack leaves Nagle's algorithm on, which can hold a small write back for 40 ms.
@@ -223,14 +209,10 @@ fn direct_client(config: &kube::Config) -> Result<kube::Client, kube::Error> {
     Ok(kube::Client::new(service, config.default_namespace.clone()))
 }
 
-fn unusable(what: &str, error: &dyn std::error::Error) -> Error {
-    Error::Unusable(format!("{what}: {}", with_causes(error)))
-}
-
 fn broken(server: &str, error: &kube::Error) -> Error {
     let cause = std::error::Error::source(error).unwrap_or(error);
     Error::Transport(format!(
         "cannot reach the apiserver at {server}: {}",
-        with_causes(cause)
+        kwok_api::Error::from_cause(cause)
     ))
 }

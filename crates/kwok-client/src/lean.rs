@@ -7,7 +7,14 @@ use serde_json::{Map, Value};
 use crate::{Client, Error, Request};
 
 /// An object less `metadata.managedFields[].fieldsV1`. It must not be written back with `managedFields`.
-pub(crate) struct Lean(pub(crate) Value);
+#[derive(Debug)]
+pub struct Lean(Value);
+
+impl From<Lean> for Value {
+    fn from(lean: Lean) -> Self {
+        lean.0
+    }
+}
 
 impl<'de> Deserialize<'de> for Lean {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

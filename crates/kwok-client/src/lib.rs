@@ -3,25 +3,44 @@
 //! Objects are plain JSON, so fields that this build has never heard of survive a round trip.
 //! Nothing is retried unless the caller asks: only the caller knows whether a write is safe to repeat.
 
-mod bursts;
 mod client;
 mod discovery;
 mod error;
+mod exec_plugin;
 mod follow;
 mod https;
+mod kubeconfig;
 mod lean;
 mod list;
+mod mirror;
+mod process;
+mod proxy;
+mod released;
 mod request;
 mod resource;
+mod retry;
+mod transport;
+mod unreadable;
 mod watch;
 
-pub use bursts::work_in_bursts;
-pub use client::{Client, Transport};
+pub use client::Client;
 pub use discovery::Discovery;
 pub use error::Error;
-pub use follow::Change;
 pub use https::install_crypto;
 pub use list::{Page, Pages};
+pub use process::work_in_bursts;
+pub use released::Change;
 pub use request::{Method, PatchType, Request};
 pub use resource::Resource;
+pub use transport::Transport;
 pub use watch::{Watch, WatchEvent};
+#[doc(hidden)]
+pub use {
+    follow::{Followed, Update},
+    lean::Lean,
+    mirror::Mirror,
+    process::raise_open_file_limit,
+    proxy::proxy_for,
+    retry::{Backoff, TimedOut, wait_for},
+    unreadable::Unreadable,
+};

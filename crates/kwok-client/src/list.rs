@@ -1,7 +1,7 @@
-use serde::{Deserialize, de::Error as _};
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::{Client, Error, Request};
+use crate::{Client, Error, Request, Unreadable};
 
 const PAGE_SIZE: u32 = 500;
 
@@ -43,13 +43,25 @@ impl Page {
 
     /// The items, each with its `apiVersion` and `kind`.
     pub fn into_objects(self) -> impl Iterator<Item = Result<Value, Error>> + Send {
-        self.into_objects_read_by(|text| serde_json::from_str(text))
+        self.into_readable()
+            .map(|item| item.map_err(|unreadable| Error::Reply(unreadable.to_string())))
     }
 
-    pub(crate) fn into_objects_read_by(
+    /// As [`Self::into_objects`], for a caller that goes on past an item that cannot be read.
+    #[doc(hidden)]
+    pub fn into_readable(self) -> impl Iterator<Item = Result<Value, Unreadable>> + Send {
+        self.into_items(|text, api_version, kind| {
+            let mut object = Value::Object(serde_json::from_str(text)?);
+            add_type(&mut object, api_version, kind);
+            Ok(object)
+        })
+    }
+
+    /// `read` is given an item's text, and the `apiVersion` and `kind` that the list implies.
+    pub(crate) fn into_items<T>(
         self,
-        read: fn(&str) -> serde_json::Result<Value>,
-    ) -> impl Iterator<Item = Result<Value, Error>> + Send {
+        read: fn(&str, &str, &str) -> serde_json::Result<T>,
+    ) -> impl Iterator<Item = Result<T, Unreadable>> + Send {
         let Self {
             api_version,
             kind,
@@ -57,17 +69,19 @@ impl Page {
             ..
         } = self;
         items.unwrap_or_default().into_iter().map(move |item| {
-            let Value::Object(mut object) = read(item.get())? else {
-                return Err(serde_json::Error::custom("a list item is not an object").into());
-            };
-            object
-                .entry("apiVersion")
-                .or_insert_with(|| api_version.as_str().into());
-            object
-                .entry("kind")
-                .or_insert_with(|| kind.strip_suffix("List").unwrap_or(&kind).into());
-            Ok(Value::Object(object))
+            let kind = kind.strip_suffix("List").unwrap_or(&kind);
+            read(item.get(), &api_version, kind)
+                .map_err(|error| Unreadable::of(item.get(), &error).or_kind(kind))
         })
+    }
+}
+
+pub(crate) fn add_type(object: &mut Value, api_version: &str, kind: &str) {
+    if let Some(fields) = object.as_object_mut() {
+        fields
+            .entry("apiVersion")
+            .or_insert_with(|| api_version.into());
+        fields.entry("kind").or_insert_with(|| kind.into());
     }
 }
 

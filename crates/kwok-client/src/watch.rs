@@ -21,7 +21,7 @@ pub enum WatchEvent<T = Value> {
     Bookmark(Value),
 }
 
-/// One watch connection. [`Client::follow`] also recovers from its end.
+/// One watch connection. It does not recover from its end.
 pub struct Watch {
     chunks: BoxStream<'static, Result<Bytes, Error>>,
     buffer: BytesMut,
@@ -32,13 +32,20 @@ pub struct Watch {
 impl Watch {
     /// The next event, or `None` when the server has ended the watch. Safe to cancel.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<WatchEvent<T>>, Error> {
+        let Some(line) = self.next_line().await? else {
+            return Ok(None);
+        };
+        serde_json::from_slice(&line)
+            .map(Some)
+            .map_err(|error| refusal(&line).unwrap_or(error.into()))
+    }
+
+    pub(crate) async fn next_line(&mut self) -> Result<Option<BytesMut>, Error> {
         loop {
             if let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.scanned..]) {
                 let line = self.buffer.split_to(self.scanned + offset + 1);
                 self.scanned = 0;
-                return serde_json::from_slice(&line)
-                    .map(Some)
-                    .map_err(|error| refusal(&line).unwrap_or(error.into()));
+                return Ok(Some(line));
             }
             self.scanned = self.buffer.len();
             match within(
@@ -54,7 +61,8 @@ impl Watch {
     }
 }
 
-fn refusal(line: &[u8]) -> Option<Error> {
+/// The error with which the server ends a watch, if the line is one.
+pub(crate) fn refusal(line: &[u8]) -> Option<Error> {
     let event: Value = serde_json::from_slice(line).ok()?;
     let code = u16::try_from(event["object"]["code"].as_u64()?).ok()?;
     (event["type"] == "ERROR")

@@ -28,6 +28,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
+    kwok_client::raise_open_file_limit();
     let args: Vec<_> = std::env::args_os().collect();
     if args
         .get(1)
