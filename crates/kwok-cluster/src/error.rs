@@ -98,7 +98,11 @@ impl From<kwok_api::Diagnostic> for Error {
 
 impl From<crate::artifacts::Error> for Error {
     fn from(error: crate::artifacts::Error) -> Self {
-        Self::from_cause(&error)
+        let error = kwok_api::Error::from(error);
+        Self {
+            message: error.to_string(),
+            hint: error.way_out().map(str::to_owned),
+        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! Registries, release sites and proxies, each played by a loopback server.
 
 use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
+use std::sync::mpsc;
 
 use kwok_cluster::image::Recipe;
 use kwok_tests::{Cluster, Cmd, Components, Reply, Sandbox, WebServer, free_port};
@@ -166,7 +169,8 @@ fn images_are_pulled_or_else_built_from_a_verified_release() {
 fn downloads_go_through_the_proxy_and_a_failure_lists_what_was_tried() {
     let sandbox = Sandbox::new();
     let proxy = WebServer::start(|_, _| Reply::status(403));
-    let site = format!("http://127.0.0.1:{}", free_port());
+    // Only `localhost` itself is always reached directly.
+    let site = format!("http://releases.localhost:{}", free_port());
     let create = sandbox.kwokctl("create cluster --components etcd,kube-apiserver");
     let create = ["NO_PROXY", "no_proxy", "http_proxy"]
         .iter()
@@ -187,4 +191,69 @@ fn downloads_go_through_the_proxy_and_a_failure_lists_what_was_tried() {
         assert!(message.contains(words), "{message}");
     }
     assert!(!sandbox.cluster_dir("kwok").exists());
+}
+
+/// A SOCKS5 proxy that joins every client to `site`, and tells which name each asked for.
+fn socks_proxy(site: &WebServer) -> (String, mpsc::Receiver<String>) {
+    let (listener, site) = (TcpListener::bind("127.0.0.1:0").unwrap(), site.address);
+    let url = format!("socks5://{}", listener.local_addr().unwrap());
+    let (tell, names) = mpsc::channel();
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let read = |count: u8| {
+                let mut bytes = vec![0; count.into()];
+                (&client).read_exact(&mut bytes).unwrap();
+                bytes
+            };
+            read(read(2)[1]);
+            (&client).write_all(&[5, 0]).unwrap();
+            assert_eq!(read(4), [5, 1, 0, 3], "a connection to a name");
+            tell.send(String::from_utf8(read(read(1)[0])).unwrap())
+                .unwrap();
+            read(2);
+            (&client)
+                .write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+                .unwrap();
+            let server = TcpStream::connect(site).unwrap();
+            std::thread::scope(|scope| {
+                scope.spawn(|| std::io::copy(&mut &client, &mut &server));
+                let _ = std::io::copy(&mut &server, &mut &client);
+                let _ = client.shutdown(std::net::Shutdown::Both);
+            });
+        }
+    });
+    (url, names)
+}
+
+#[test]
+fn downloads_take_a_socks_proxy_where_go_would() {
+    const PROGRAM: &str = "#!/bin/sh\necho v1.34.3\n";
+    let site = WebServer::start(|target, _| match target {
+        "/kube-apiserver" => Reply::ok(PROGRAM),
+        _ => Reply::ok(sha256(PROGRAM.as_bytes())),
+    });
+    let (proxy, names) = socks_proxy(&site);
+    // The download succeeds, and then the script fails as an apiserver.
+    let download = |variable: &str, host: &str| {
+        let sandbox = Sandbox::new();
+        let _ = std::fs::remove_file(sandbox.workdir().join("cache"));
+        let create = sandbox.kwokctl("create cluster --components etcd,kube-apiserver");
+        let prefix = format!("http://{host}:{}", site.address.port());
+        let message = ["no_proxy", "http_proxy", "HTTP_PROXY"]
+            .iter()
+            .fold(create, Cmd::env_remove)
+            .env(variable, &proxy)
+            .env("NO_PROXY", ",<local>,")
+            .env("KWOK_ARTIFACT_SOURCE", "release")
+            .env("KWOK_ETCD_BINARY", Components::get().path("etcd"))
+            .env("KWOK_KUBE_BINARY_PREFIX", prefix)
+            .fails();
+        assert!(message.contains("kube-apiserver stopped"), "{message}");
+        names.try_iter().collect::<Vec<_>>()
+    };
+    assert_eq!(
+        download("HTTP_PROXY", "releases.localhost"),
+        ["releases.localhost"; 2]
+    );
+    assert_eq!(download("ALL_PROXY", "127.0.0.1"), [""; 0]);
 }

@@ -67,10 +67,9 @@ pub(super) async fn install(artifacts: &Artifacts, request: &Request) -> Result<
     let staging = prefix.with_file_name("staging");
     let _lock = cache::lock(&staging).await?;
     if !prefix.exists() {
-        let _transfer = artifacts.progress.begin(&format!(
-            "Installing {} from conda-forge",
-            specifications[0]
-        ));
+        let _task = artifacts
+            .reporter
+            .begin(format!("Installing {} from conda-forge", specifications[0]));
         // A client that outlived a killed kwokctl may still be writing to the old name.
         let _ = std::fs::remove_dir_all(&staging);
         fs_err::create_dir_all(&staging)?;
@@ -84,7 +83,7 @@ pub(super) async fn install(artifacts: &Artifacts, request: &Request) -> Result<
                 fs_err::rename(&environment, &prefix)?;
                 if index > 0 {
                     let wanted = &specifications[0];
-                    artifacts.progress.notice(&format!(
+                    artifacts.reporter.warn(format!(
                         "conda-forge has no {wanted}; using its newest {specification}"
                     ));
                 }

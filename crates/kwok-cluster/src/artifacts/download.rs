@@ -4,14 +4,16 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use reqwest::{Client, Response, StatusCode};
+use kwok_api::progress::{Reporter, Task};
+use kwok_client::Backoff;
+use reqwest::{Client, Proxy, Response, StatusCode};
 use url::Url;
 
 use super::cache::{self, Cache};
-use super::{Error, Progress, Transfer, archive};
+use super::{Error, archive};
 
 const ATTEMPTS: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const STALL_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_CHECKSUM_FILE: usize = 1 << 20;
@@ -54,8 +56,8 @@ pub(super) fn parse_url(text: &str) -> Result<Url, Error> {
 
 enum Failure {
     /// Worth another attempt.
-    Passing(String),
-    Lasting(String),
+    Transient(String),
+    Permanent(String),
     Disk(std::io::Error),
 }
 
@@ -65,13 +67,15 @@ impl From<reqwest::Error> for Failure {
             status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
         };
         match error.status() {
-            Some(status) if busy(status) => Self::Passing(format!("the server answered {status}")),
-            Some(status) => Self::Lasting(format!("the server answered {status}")),
+            Some(status) if busy(status) => {
+                Self::Transient(format!("the server answered {status}"))
+            }
+            Some(status) => Self::Permanent(format!("the server answered {status}")),
             // An unreachable site stays so, and the next source is waiting.
             None if error.is_connect() || error.is_builder() => {
-                Self::Lasting(root_cause(&error.without_url()))
+                Self::Permanent(root_cause(&error.without_url()))
             }
-            None => Self::Passing(root_cause(&error.without_url())),
+            None => Self::Transient(root_cause(&error.without_url())),
         }
     }
 }
@@ -101,11 +105,7 @@ impl Download {
         }
     }
 
-    pub(super) async fn fetch(
-        &self,
-        cache: &Cache,
-        progress: &dyn Progress,
-    ) -> Result<PathBuf, Error> {
+    pub(super) async fn fetch(&self, cache: &Cache, reporter: &Reporter) -> Result<PathBuf, Error> {
         let destination = self.destination(cache);
         if destination.is_file() {
             return Ok(destination);
@@ -120,7 +120,7 @@ impl Download {
         let file = match self.local_archive() {
             Some(path) => path,
             None => {
-                self.download_verified(&partial.0, progress).await?;
+                self.download_verified(&partial.0, reporter).await?;
                 partial.0.clone()
             }
         };
@@ -202,18 +202,10 @@ impl Download {
         }
     }
 
-    async fn download_verified(
-        &self,
-        partial: &Path,
-        progress: &dyn Progress,
-    ) -> Result<(), Error> {
-        #[allow(
-            deprecated,
-            reason = "ring is the one provider that builds without CMake"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        // reqwest reads HTTP_PROXY, HTTPS_PROXY and NO_PROXY itself.
+    async fn download_verified(&self, partial: &Path, reporter: &Reporter) -> Result<(), Error> {
+        kwok_client::install_crypto();
         let client = Client::builder()
+            .proxy(Proxy::custom(proxy_for))
             .user_agent(concat!("kwokctl/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_DEADLINE)
             .read_timeout(STALL_DEADLINE)
@@ -226,10 +218,8 @@ impl Download {
             Checksum::IfPublished(sums) => self.published_sum(&client, sums).await.ok(),
             Checksum::None => None,
         };
-        let transfer = progress.begin(&format!("Downloading {}", self.file_name()));
-        let actual = self
-            .retry(|| self.save(&client, partial, &*transfer))
-            .await?;
+        let task = reporter.begin(format!("Downloading {}", self.file_name()));
+        let actual = self.retry(|| self.save(&client, partial, &task)).await?;
         match expected {
             Some(expected) if expected != actual => {
                 return Err(Error::Checksum {
@@ -239,7 +229,7 @@ impl Download {
                 });
             }
             Some(_) => {}
-            None => progress.notice(&format!(
+            None => reporter.warn(format!(
                 "no checksum is published for {}; its SHA-256 is {actual}",
                 self.shown()
             )),
@@ -256,10 +246,10 @@ impl Download {
             made += 1;
             match attempt().await {
                 Ok(value) => return Ok(value),
-                Err(Failure::Passing(_)) if made < ATTEMPTS => {
-                    tokio::time::sleep(FIRST_PAUSE * (1 << (made - 1))).await
+                Err(Failure::Transient(_)) if made < ATTEMPTS => {
+                    tokio::time::sleep(BACKOFF.pause(made)).await
                 }
-                Err(Failure::Passing(reason) | Failure::Lasting(reason)) => {
+                Err(Failure::Transient(reason) | Failure::Permanent(reason)) => {
                     return Err(self.failed(reason));
                 }
                 Err(Failure::Disk(error)) => return Err(error.into()),
@@ -271,7 +261,7 @@ impl Download {
         let name = sums.path().rsplit('/').next().unwrap_or_default();
         let mut response = match get(client, sums).await {
             Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {
-                return Err(Failure::Lasting(format!(
+                return Err(Failure::Permanent(format!(
                     "its checksum file {name} is not there (404): no such release?"
                 )));
             }
@@ -284,16 +274,11 @@ impl Download {
             body.extend_from_slice(&chunk);
         }
         find_sum(&String::from_utf8_lossy(&body), self.file_name())
-            .ok_or_else(|| Failure::Lasting(format!("{name} holds no SHA-256 for it")))
+            .ok_or_else(|| Failure::Permanent(format!("{name} holds no SHA-256 for it")))
     }
 
     /// Returns the SHA-256 of what was written.
-    async fn save(
-        &self,
-        client: &Client,
-        partial: &Path,
-        transfer: &dyn Transfer,
-    ) -> Result<String, Failure> {
+    async fn save(&self, client: &Client, partial: &Path, task: &Task) -> Result<String, Failure> {
         let mut response = get(client, &self.url).await?;
         let total = response.content_length();
         let mut file = fs_err::File::create(partial).map_err(Failure::Disk)?;
@@ -303,10 +288,19 @@ impl Download {
             file.write_all(&chunk).map_err(Failure::Disk)?;
             hash.update(&chunk);
             done += chunk.len() as u64;
-            transfer.update(done, total);
+            task.transferred(done, total);
         }
         Ok(hex::encode(hash.finish()))
     }
+}
+
+/// Asked again for each redirect. As with Go, a SOCKS proxy resolves names itself.
+fn proxy_for(url: &Url) -> Option<String> {
+    let proxy = kwok_client::proxy_for(url.as_str())?;
+    Some(match proxy.strip_prefix("socks5://") {
+        Some(address) => format!("socks5h://{address}"),
+        None => proxy,
+    })
 }
 
 async fn get(client: &Client, url: &Url) -> reqwest::Result<Response> {

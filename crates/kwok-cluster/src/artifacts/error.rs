@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use kwok_api::ErrorKind;
+
 use super::{Request, SOURCE_VARIABLE, Source};
 
 #[derive(Debug, thiserror::Error)]
@@ -13,8 +15,7 @@ pub enum Error {
     #[error("cannot download {url}: {reason}")]
     Download { url: String, reason: String },
     #[error(
-        "{url} has SHA-256 {actual}, but {expected} is published for it; the download was discarded\n\
-         hint: try again; if it repeats, a proxy or mirror is changing the file"
+        "{url} has SHA-256 {actual}, but {expected} is published for it; the download was discarded"
     )]
     Checksum {
         url: String,
@@ -31,7 +32,7 @@ pub enum Error {
     Conda(String),
     #[error("cannot run {}: {reason}", path.display())]
     NotRunnable { path: PathBuf, reason: String },
-    #[error("cannot get {wanted}. Tried:\n  - {}\nhint: {hint}", tried.join("\n  - "))]
+    #[error("cannot get {wanted}. Tried:\n  - {}", tried.join("\n  - "))]
     Unavailable {
         wanted: String,
         tried: Vec<String>,
@@ -39,6 +40,23 @@ pub enum Error {
     },
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl From<Error> for kwok_api::Error {
+    fn from(error: Error) -> Self {
+        let of = |kind| Self::of(kind, error.to_string());
+        match &error {
+            Error::UnknownSource(_) | Error::Version { .. } | Error::Location { .. } => {
+                of(ErrorKind::Input)
+            }
+            Error::Download { .. } | Error::Conda(_) => of(ErrorKind::Unreachable),
+            Error::Checksum { .. } => of(ErrorKind::Other)
+                .hint("try again; if it repeats, a proxy or mirror is changing the file"),
+            Error::Archive { .. } | Error::NotRunnable { .. } => of(ErrorKind::Io),
+            Error::Unavailable { hint, .. } => of(ErrorKind::NotFound).hint(hint),
+            Error::Io(cause) => std::io::Error::new(cause.kind(), cause.to_string()).into(),
+        }
+    }
 }
 
 impl Error {

@@ -9,7 +9,7 @@ mod download;
 mod error;
 mod need;
 mod program;
-mod progress;
+mod released;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 pub use kwok_api::kwokctl::DEFAULT_KUBE_VERSION;
+use kwok_api::progress::Reporter;
 use semver::Version;
 
 use self::cache::Cache;
@@ -28,7 +29,7 @@ pub use self::error::Error;
 pub use self::need::Need;
 pub(crate) use self::program::go_arch;
 pub use self::program::{Program, Request, default_etcd_version};
-pub use self::progress::{Progress, Silent, Transfer};
+pub use self::released::{Progress, Silent, Transfer};
 pub(crate) use self::version::reported as reported_version;
 
 /// The variable that pins one [`Source`].
@@ -82,12 +83,16 @@ pub struct Artifacts {
     pin: Option<Source>,
     assets: Option<PathBuf>,
     path: Vec<PathBuf>,
-    progress: Arc<dyn Progress>,
+    /// The executable that has the simulator built in.
+    launcher: Option<PathBuf>,
+    reporter: Reporter,
+    released_progress: Arc<dyn Progress>,
 }
 
 impl Artifacts {
     /// Reads `KWOK_ARTIFACT_SOURCE`, `KUBEBUILDER_ASSETS` and `PATH`. Touches no file.
-    pub fn from_env(cache_dir: &Path, progress: Arc<dyn Progress>) -> Result<Self, Error> {
+    #[doc(hidden)]
+    pub fn new(cache_dir: &Path, reporter: Reporter) -> Result<Self, Error> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let pin = variable(SOURCE_VARIABLE).map(|text| text.to_string_lossy().trim().parse());
         Ok(Self {
@@ -95,8 +100,19 @@ impl Artifacts {
             pin: pin.transpose()?,
             assets: variable("KUBEBUILDER_ASSETS").map(PathBuf::from),
             path: search_path(),
-            progress,
+            launcher: None,
+            released_progress: Arc::new(reporter.clone()),
+            reporter,
         })
+    }
+
+    /// The same store, in which [`Program::SIMULATOR`] is this executable unless the user names another.
+    #[doc(hidden)]
+    pub fn with_launcher(self, launcher: impl Into<PathBuf>) -> Self {
+        Self {
+            launcher: Some(launcher.into()),
+            ..self
+        }
     }
 
     /// The same store, held to one source whatever the environment says.
@@ -115,8 +131,8 @@ impl Artifacts {
         conda::client(self).is_some()
     }
 
-    pub fn progress(&self) -> &Arc<dyn Progress> {
-        &self.progress
+    pub(crate) fn reporter(&self) -> &Reporter {
+        &self.reporter
     }
 
     pub fn cache_dir(&self) -> &Path {
@@ -130,7 +146,7 @@ impl Artifacts {
 
     /// Gets one program. For one that was used before, this reads two small files and starts no process.
     pub async fn get(&self, request: &Request) -> Result<Binary, Error> {
-        if let Some(own) = Self::own_executable(request)? {
+        if let Some(own) = self.launcher_for(request)? {
             return Ok(own.binary);
         }
         if let Some(location) = request.explicit() {
@@ -142,7 +158,7 @@ impl Artifacts {
         }
         if self.allows(Source::Release) {
             let download = request.release()?;
-            match download.fetch(&self.cache, &*self.progress).await {
+            match download.fetch(&self.cache, &self.reporter).await {
                 Ok(path) => return self.cache.identify(request.program, path).await,
                 Err(error @ Error::Download { .. }) => tried.push(format!("release: {error}")),
                 Err(error) => return Err(error),
@@ -165,7 +181,7 @@ impl Artifacts {
 
     /// Says what [`Self::get`] would do, and changes nothing.
     pub async fn preview(&self, request: &Request) -> Result<Preview, Error> {
-        if let Some(own) = Self::own_executable(request)? {
+        if let Some(own) = self.launcher_for(request)? {
             return Ok(own);
         }
         let cache = self.cache.read_only();
@@ -219,7 +235,7 @@ impl Artifacts {
 
     async fn get_explicit(&self, program: Program, location: &str) -> Result<Binary, Error> {
         let path = match Download::named(location, program)? {
-            Some(download) => download.fetch(&self.cache, &*self.progress).await?,
+            Some(download) => download.fetch(&self.cache, &self.reporter).await?,
             None => local_file(location)?,
         };
         self.cache.identify(program, path).await

@@ -4,7 +4,7 @@ use super::{Artifacts, Binary, Error, Preview, Program, Request};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Need {
-    /// For [`Program::SIMULATOR`] with no location, the running executable.
+    /// For [`Program::SIMULATOR`] with no location, the launcher.
     pub request: Request,
     /// The image that the user named. Never a derived default.
     pub image: Option<String>,
@@ -26,7 +26,7 @@ impl From<Request> for Need {
 }
 
 impl Need {
-    /// The simulator, as the running executable unless a location or image is set afterwards.
+    /// The simulator, as the launcher unless a location or image is set afterwards.
     pub fn simulator() -> Self {
         Request::new(Program::SIMULATOR, env!("CARGO_PKG_VERSION")).into()
     }
@@ -45,13 +45,21 @@ impl Need {
 }
 
 impl Artifacts {
-    /// The running executable, if that is what `request` asks for.
-    pub(super) fn own_executable(request: &Request) -> Result<Option<Preview>, Error> {
+    /// The launcher, if that is what `request` asks for.
+    pub(super) fn launcher_for(&self, request: &Request) -> Result<Option<Preview>, Error> {
         if request.program != Program::SIMULATOR || request.explicit().is_some() {
             return Ok(None);
         }
+        let unavailable = || Error::Unavailable {
+            wanted: "the simulator".to_owned(),
+            tried: vec!["launcher: none was given".to_owned()],
+            hint: format!(
+                "give the path of kwokctl, or set {}",
+                request.program.variable
+            ),
+        };
         let binary = Binary {
-            path: std::env::current_exe()?,
+            path: self.launcher.clone().ok_or_else(unavailable)?,
             version: Some(request.release_version()?),
         };
         Ok(Some(Preview {

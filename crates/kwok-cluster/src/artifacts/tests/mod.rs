@@ -319,6 +319,9 @@ fn official_names() {
         names(Program::ETCD, default_etcd_version("v1.30.3")),
         "https://github.com/etcd-io/etcd/releases/download/v3.5.21/etcd-v3.5.21-linux-amd64.tar.gz#etcd registry.k8s.io/etcd:3.5.21-0"
     );
+    assert!(names(Program::KUBECTL, "1.37").ends_with("kubectl:v1.37.3"));
+    assert!(names(Program::ETCD, default_etcd_version("1.36")).ends_with("etcd:3.6.10-0"));
+    assert!(names(Program::ETCD, default_etcd_version("1.37")).ends_with("etcd:3.7.0-0"));
     assert_eq!(
         names(Program::PROMETHEUS, "3.12.0"),
         "https://github.com/prometheus/prometheus/releases/download/v3.12.0/prometheus-3.12.0.linux-amd64.tar.gz#prometheus docker.io/prom/prometheus:v3.12.0"

@@ -119,7 +119,7 @@ impl World {
             pin,
             assets,
             path,
-            progress: self.seen.clone(),
+            ..Artifacts::from_env(root, self.seen.clone()).unwrap()
         }
     }
 
@@ -221,13 +221,9 @@ impl World {
     }
 
     pub(super) async fn refusal(&self, pin: Option<Source>, request: &Request) -> String {
-        let error = self
-            .artifacts(pin)
-            .get(request)
-            .await
-            .unwrap_err()
-            .to_string();
-        error
+        let error = kwok_api::Error::from(self.artifacts(pin).get(request).await.unwrap_err());
+        let hint = error.way_out().map(|hint| format!("\nhint: {hint}"));
+        format!("{error}{}", hint.unwrap_or_default())
             .replace(&self.url, "URL")
             .replace(self.root.path().to_str().unwrap(), "")
     }

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kwok_api::progress::Task;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::process::Command;
@@ -13,7 +14,6 @@ use tokio::process::Command;
 use super::dialect::{Call, Dialect};
 use super::engine::{Engine, Labels, Unusable, labels};
 use super::spec::Spec;
-use crate::artifacts::Transfer;
 use crate::runtime::LogMode;
 use crate::{Error, Result};
 
@@ -141,7 +141,7 @@ impl Engine for Cli {
         Ok(self.object(Call::InspectImage(image)).await?.is_some())
     }
 
-    async fn pull(&self, image: &str, _transfer: &dyn Transfer) -> Result<()> {
+    async fn pull(&self, image: &str, _task: &Task) -> Result<()> {
         self.call(Call::Pull(image)).await.map(drop)
     }
 

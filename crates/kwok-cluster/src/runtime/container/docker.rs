@@ -16,6 +16,7 @@ use bollard::query_parameters::{
     LogsOptions, RemoveContainerOptions, StopContainerOptions,
 };
 use futures::TryStreamExt;
+use kwok_api::progress::Task;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::OnceCell;
@@ -23,7 +24,7 @@ use tokio::sync::OnceCell;
 use super::docker_config::{DEFAULT_SOCKET, DockerConfig, Endpoint};
 use super::engine::{Engine, Labels, Unusable, seconds};
 use super::spec::Spec;
-use crate::artifacts::{Transfer, find_executable, search_path};
+use crate::artifacts::{find_executable, search_path};
 use crate::runtime::LogMode;
 use crate::{Error, Result};
 
@@ -118,7 +119,7 @@ impl Engine for Docker {
         Ok(if_present(self.api().await?.inspect_image(image).await)?.is_some())
     }
 
-    async fn pull(&self, image: &str, transfer: &dyn Transfer) -> Result<()> {
+    async fn pull(&self, image: &str, task: &Task) -> Result<()> {
         // Without a tag the API pulls every tag.
         let has_tag = image
             .rsplit('/')
@@ -146,7 +147,7 @@ impl Engine for Docker {
                 );
                 let [done, total] =
                     [0, 1].map(|index| layers.values().map(|layer| layer[index]).sum());
-                transfer.update(done, (total >= done).then_some(total));
+                task.transferred(done, (total >= done).then_some(total));
             }
         }
         Ok(())

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use kwok_api::progress::Task;
 use serde_json::Value;
 use tokio::io::AsyncWrite;
 
 use super::spec::Spec;
-use crate::artifacts::Transfer;
 use crate::runtime::LogMode;
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ pub(super) trait Engine: Send + Sync {
     /// The output of `docker info`, as JSON.
     async fn info(&self) -> Result<Value>;
     async fn has_image(&self, image: &str) -> Result<bool>;
-    async fn pull(&self, image: &str, transfer: &dyn Transfer) -> Result<()>;
+    async fn pull(&self, image: &str, task: &Task) -> Result<()>;
     async fn load(&self, archive: File) -> Result<()>;
     /// `None` if there is no such network.
     async fn network_labels(&self, name: &str) -> Result<Option<Labels>>;

@@ -53,7 +53,7 @@ pub(super) async fn provide(
                 let program = build(engine, need, artifacts).await.map_err(|error| {
                     error.during(format_args!("{failure}\nbuilding it instead"))
                 })?;
-                artifacts.progress().notice(&format!(
+                artifacts.reporter().warn(format!(
                     "{failure}; using an image built from the native program"
                 ));
                 Ok(program)
@@ -115,9 +115,9 @@ async fn pull(engine: &dyn Engine, image: &str, artifacts: &Artifacts) -> Result
     if engine.has_image(image).await? {
         return Ok(());
     }
-    let transfer = artifacts.progress().begin(&format!("Pulling {image}"));
+    let task = artifacts.reporter().begin(format!("Pulling {image}"));
     engine
-        .pull(image, &*transfer)
+        .pull(image, &task)
         .await
         .map_err(|error| error.during(format_args!("cannot pull {image}")))
 }
@@ -158,9 +158,9 @@ async fn build(engine: &dyn Engine, need: &Need, artifacts: &Artifacts) -> Resul
     let image = match std::fs::read_to_string(&memory) {
         Ok(image) if engine.has_image(&image).await? => image,
         _ => {
-            let _transfer = artifacts
-                .progress()
-                .begin(&format!("Building an image of {name}"));
+            let _task = artifacts
+                .reporter()
+                .begin(format!("Building an image of {name}"));
             let (archive, image) = write(recipe, name, artifacts.cache_dir()).await?;
             if !engine.has_image(&image).await? {
                 engine
