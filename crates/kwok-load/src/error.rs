@@ -13,6 +13,9 @@ pub enum Error {
         message: String,
         hint: Option<String>,
     },
+    /// An error with a kind and a hint of its own.
+    #[error(transparent)]
+    Kind(#[from] kwok_api::Error),
 }
 
 impl Error {
@@ -33,5 +36,16 @@ impl Error {
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Api(error.into())
+    }
+}
+
+impl From<Error> for kwok_api::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Input(diagnostic) => diagnostic.into(),
+            Error::Api(error) => error.into(),
+            Error::Kind(error) => error,
+            Error::Other { message, hint } => hint.into_iter().fold(Self::new(message), Self::hint),
+        }
     }
 }

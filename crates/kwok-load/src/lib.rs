@@ -2,13 +2,15 @@
 
 mod direct;
 mod error;
+mod released;
 mod report;
 pub mod scale;
 pub mod snapshot;
 
 pub use direct::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms};
 pub use error::Error;
-pub use report::{Progress, Tally};
+pub use released::Progress;
+pub use report::Tally;
 
 /// Requests in flight: enough to keep an apiserver busy, and few enough that leases and other
 /// clients still get their turn.

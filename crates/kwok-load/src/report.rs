@@ -1,11 +1,4 @@
-//! What long operations tell their caller.
-
-pub trait Progress: Send + Sync {
-    /// A new activity, such as "Creating nodes", replaces the last one.
-    fn begin(&self, activity: &str, total: Option<u64>);
-    fn advance(&self, objects: u64);
-    fn warn(&self, message: &str);
-}
+//! Counts of objects, for reports.
 
 /// A count of objects, with the first few as examples.
 #[derive(Clone, Debug, Default)]
