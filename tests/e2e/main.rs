@@ -12,6 +12,7 @@ mod metrics;
 mod runtimes;
 mod scale;
 mod simulator;
+mod simulator_configuration;
 mod stage_commands;
 mod traces;
 mod yaml_snapshots;

@@ -6,6 +6,8 @@ mod diagnostic;
 mod document;
 pub mod duration;
 mod error;
+#[doc(hidden)]
+pub mod flags;
 pub mod kubelet_step;
 mod kwok_configuration;
 pub mod kwokctl;

@@ -18,7 +18,7 @@ use crate::health::{base_url, host_endpoint};
 use crate::kubeconfig::{Entry, Pem};
 use crate::names::{APISERVER, INSECURE_PROXY, SIMULATOR};
 use crate::plan::needs;
-use crate::plan::settings::{lease_seconds, slowed, unknown};
+use crate::plan::settings::{lease_seconds, unknown};
 use crate::record::Record;
 use crate::runtime::LogMode;
 use crate::runtime::binary::copy_log;
@@ -52,7 +52,7 @@ pub struct Simulator {
 pub fn heartbeats(options: &Options) -> (Duration, Duration) {
     (
         Duration::from_secs(lease_seconds(options)),
-        slowed(options, options.node_status_update_frequency_milliseconds),
+        options.status_frequency().unwrap_or_default(),
     )
 }
 

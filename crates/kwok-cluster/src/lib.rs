@@ -31,5 +31,7 @@ pub use lifecycle::{
     describe_create, list_artifacts, reap, settle,
 };
 pub use pki::{ADMIN_GROUP, ADMIN_USER};
+#[doc(hidden)]
+pub use plan::simulator_flags::simulator_flags;
 pub use process::Identity;
 pub use runtime::LogMode;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kwok_api::{Diagnostic, Document};
+use kwok_api::{Diagnostic, Document, KwokOptions};
 
 use crate::builtin::{self, Set};
 use crate::{ResourceRef, Stage, StageSet};
@@ -20,6 +20,19 @@ pub struct Selection {
     pub leases: bool,
     /// The least time between built-in heartbeats.
     pub status_frequency: Option<Duration>,
+}
+
+impl Selection {
+    /// What a simulator with these options has before any `--stages`.
+    #[doc(hidden)]
+    pub fn of(options: &KwokOptions) -> Self {
+        Self {
+            sets: Vec::new(),
+            defaults: !options.enable_crds.iter().any(|kind| kind == "Stage"),
+            leases: options.node_lease_duration_seconds > 0,
+            status_frequency: None,
+        }
+    }
 }
 
 /// The stages of all kinds.

@@ -1,45 +1,28 @@
-//! The flags of `kwok`.
+//! The flags of `kwok`, and how they and the files that they name become a [`Configuration`].
+//!
+//! A flag that is also a field of the KwokConfiguration is defined with that field, in kwok-api.
 
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::error::Error as _;
+use std::ffi::OsString;
 
-use kwok_api::KwokOptions;
+use clap::error::ContextKind;
+use clap::{Args as _, FromArgMatches};
+use kwok_api::config::{self, Config};
+use kwok_api::flags::{Flags, OrEmpty, given, listed};
 use kwok_api::kubelet_step::Wait;
-use kwok_server::Subject;
+use kwok_api::{Error, ErrorKind, KwokConfiguration, KwokOptions};
 
+use crate::configuration::Configuration;
 use crate::logging::Verbosity;
-
-/// A value that may be empty, as in `--node-port=`, which manifests write for "not set".
-#[derive(Clone, Debug)]
-pub(crate) struct OrEmpty<T>(Option<T>);
-
-impl<T: FromStr> FromStr for OrEmpty<T> {
-    type Err = T::Err;
-
-    fn from_str(text: &str) -> Result<Self, T::Err> {
-        Some(text)
-            .filter(|text| !text.is_empty())
-            .map(str::parse)
-            .transpose()
-            .map(Self)
-    }
-}
-
-pub(crate) fn given<T: Clone>(flag: &Option<OrEmpty<T>>) -> Option<T> {
-    flag.as_ref()?.0.clone()
-}
-
-pub(crate) fn listed<T: Clone>(flag: &[OrEmpty<T>]) -> Vec<T> {
-    flag.iter().filter_map(|item| item.0.clone()).collect()
-}
+use crate::server_args::ServerArgs;
 
 /// The simulator's command line.
 #[derive(Clone, Debug, clap::Args)]
 #[command(args_override_self = true, about = None, long_about = None)]
 pub struct Args {
-    /// Configuration and Stage files; `-` is standard input
-    #[arg(short, long, value_name = "FILE", value_delimiter = ',')]
-    pub(crate) config: Vec<OrEmpty<PathBuf>>,
+    /// Configuration and Stage files, separated by commas; `-` is standard input
+    #[arg(short, long, value_name = "FILE")]
+    config: Vec<OsString>,
     /// Log level: DEBUG, INFO, WARN, ERROR or a number
     #[arg(short, long, value_name = "LEVEL", allow_hyphen_values = true)]
     pub(crate) v: Option<OrEmpty<Verbosity>>,
@@ -50,158 +33,204 @@ pub struct Args {
     #[arg(long, value_name = "URL")]
     pub(crate) master: Option<OrEmpty<String>>,
 
-    /// Manage every node
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
-    manage_all_nodes: Option<OrEmpty<bool>>,
-    /// Manage the node of this name
-    #[arg(long, value_name = "NAME")]
-    manage_single_node: Option<String>,
-    /// Manage nodes whose annotations match
-    #[arg(long, value_name = "SELECTOR")]
-    manage_nodes_with_annotation_selector: Option<String>,
-    /// Manage nodes whose labels match
-    #[arg(long, value_name = "SELECTOR")]
-    manage_nodes_with_label_selector: Option<String>,
-    /// Leave alone objects of any kind whose annotations match
-    #[arg(long, value_name = "SELECTOR")]
-    disregard_status_with_annotation_selector: Option<String>,
-    /// Leave alone objects of any kind whose labels match
-    #[arg(long, value_name = "SELECTOR")]
-    disregard_status_with_label_selector: Option<String>,
-
+    #[command(flatten)]
+    options: Flags<KwokOptions>,
     /// Built-in stage sets to add: node, kubelet, fast, heartbeat, general, chaos, volume
     #[arg(long, value_name = "SET", value_delimiter = ',')]
-    pub(crate) stages: Vec<OrEmpty<kwok_engine::builtin::Set>>,
+    stages: Vec<OrEmpty<kwok_engine::builtin::Set>>,
     /// How long a Job's pods run under the kubelet model: a duration, a range such as 10s..2m, or never [default: 0s]
     #[arg(long, value_name = "DURATION")]
-    pub(crate) job_run_for: Option<OrEmpty<Wait>>,
-    /// Kinds to read from the cluster in place of the configuration files
-    #[arg(long, value_name = "KIND", value_delimiter = ',')]
-    enable_crds: Vec<OrEmpty<String>>,
-    /// Addresses for pods on nodes without a podCIDR; two blocks, with a comma, for dual stack [default: 10.0.0.0/24]
-    #[arg(long, value_name = "CIDR")]
-    cidr: Option<String>,
-    /// Duration of node leases; 0 keeps none [default: 0]
-    #[arg(long, value_name = "SECONDS")]
-    node_lease_duration_seconds: Option<OrEmpty<u32>>,
+    job_run_for: Option<OrEmpty<Wait>>,
     /// A lasting name for this instance as holder of leases, so that it resumes at once after a crash [default: host name and a random UUID]
     #[arg(long, value_name = "NAME")]
-    pub(crate) lease_identity: Option<OrEmpty<String>>,
-
-    /// The InternalIP that nodes advertise
-    #[arg(long, value_name = "IP")]
-    node_ip: Option<String>,
-    /// The Hostname address that nodes advertise
-    #[arg(long, value_name = "HOST")]
-    node_name: Option<String>,
-    /// The kubelet port that nodes advertise
-    #[arg(long, value_name = "PORT")]
-    node_port: Option<OrEmpty<u16>>,
-    /// Where to serve the kubelet API, health and metrics [default: 0.0.0.0 on --node-port]
-    #[arg(long, value_name = "HOST:PORT")]
-    server_address: Option<String>,
-    /// The serving certificate [default: a self-signed one]
-    #[arg(long, value_name = "FILE")]
-    tls_cert_file: Option<String>,
-    /// The serving certificate's key
-    #[arg(long, value_name = "FILE")]
-    tls_private_key_file: Option<String>,
-    /// The CA of callers who may use logs, exec, attach and port-forward [default: the ServiceAccount's]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) client_ca_file: Option<OrEmpty<PathBuf>>,
-    /// Those callers, as CN=user or O=group [default: CN=kube-apiserver-kubelet-client,O=system:masters]
-    #[arg(long, value_name = "SUBJECT", value_delimiter = ',')]
-    pub(crate) client_subjects: Vec<OrEmpty<Subject>>,
-    /// Let anyone who reaches the port run commands and read files through Exec and Logs rules
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
-    pub(crate) allow_anonymous_callers: Option<OrEmpty<bool>>,
-    /// Serve metrics.k8s.io to the apiserver, for kubectl top and autoscaling
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
-    pub(crate) enable_metrics_api: Option<OrEmpty<bool>>,
-    /// The CA of the apiserver's front-proxy certificate, which --enable-metrics-api needs
-    #[arg(long, value_name = "FILE")]
-    pub(crate) requestheader_client_ca_file: Option<OrEmpty<PathBuf>>,
-    /// The common names that this certificate may have
-    #[arg(
-        long,
-        value_name = "NAME",
-        value_delimiter = ',',
-        default_value = "front-proxy-client"
-    )]
-    pub(crate) requestheader_allowed_names: Vec<OrEmpty<String>>,
-    /// Add the built-in Metric and usage rules where none are given; --enable-metrics-api implies it
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
-    pub(crate) default_metrics: Option<OrEmpty<bool>>,
+    lease_identity: Option<OrEmpty<String>>,
+    #[command(flatten)]
+    pub(crate) server: ServerArgs,
 
     /// Not supported: no traces are sent
     #[arg(long, value_name = "HOST:PORT")]
-    pub(crate) tracing_endpoint: Option<OrEmpty<String>>,
+    tracing_endpoint: Option<OrEmpty<String>>,
     /// Not supported: no traces are sent
     #[arg(long, value_name = "RATE")]
-    pub(crate) tracing_sampling_rate_per_million: Option<OrEmpty<u32>>,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean)]
-    experimental_enable_cni: Option<OrEmpty<bool>>,
+    tracing_sampling_rate_per_million: Option<OrEmpty<u32>>,
 
     /// Runs as a component of a kwokctl cluster
     #[arg(long, hide = true)]
-    pub(crate) kwokctl: bool,
+    kwokctl: bool,
 }
 
-/// Go's spellings.
-fn boolean(text: &str) -> Result<OrEmpty<bool>, &'static str> {
-    match text {
-        "" => Ok(OrEmpty(None)),
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Ok(OrEmpty(Some(true))),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Ok(OrEmpty(Some(false))),
-        _ => Err("write true or false"),
+#[doc(hidden)]
+impl Args {
+    /// Reads `--name=value` words as the program would. Others, which only another version of it
+    /// could know, are passed over.
+    pub fn from_words(words: &[String]) -> Result<Self, Error> {
+        let command = Self::augment_args(clap::Command::new("kwok").no_binary_name(true));
+        let is_known = |word: &&String| {
+            let name = word
+                .strip_prefix("--")
+                .and_then(|flag| flag.split('=').next());
+            name.is_some() && command.get_arguments().any(|flag| flag.get_long() == name)
+        };
+        let words: Vec<_> = words.iter().filter(is_known).collect();
+        let matches = command.try_get_matches_from(words);
+        matches
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .map_err(|error| {
+                let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+                let flag = flag.unwrap_or_default();
+                let name = flag.split([' ', '[']).next().unwrap_or_default();
+                let reason = error
+                    .source()
+                    .map_or(error.kind().to_string(), ToString::to_string);
+                Error::of(ErrorKind::Input, format!("{name}: {reason}"))
+            })
+    }
+
+    /// The values of `--config`, as given.
+    pub fn config_files(&self) -> &[OsString] {
+        &self.config
+    }
+
+    /// The configuration of these flags and `documents`, without its server. Fields of the
+    /// KwokConfiguration that are unknown join the documents' warnings.
+    pub fn configuration(&self, mut documents: Config) -> Result<Configuration, Error> {
+        let (file, unknown) = documents.decode_merged::<KwokConfiguration>("KwokConfiguration")?;
+        documents.warnings.extend(unknown);
+        let (options, identity) = (self.options.over(file.options), given(&self.lease_identity));
+        let mut configuration = match self.kwokctl {
+            true => Configuration::for_cluster(options, documents, identity)?,
+            false => Configuration::new(options, documents, identity)?,
+        };
+        configuration.selection.sets = listed(&self.stages);
+        configuration.settings.job_run_for = given(&self.job_run_for).unwrap_or_default();
+        Ok(configuration)
     }
 }
 
 impl Args {
-    /// Flags win over the configuration file. An empty text is a value; an empty number is not.
-    pub(crate) fn override_options(&self, options: &mut KwokOptions) {
-        let texts = [
-            (&self.manage_single_node, &mut options.manage_single_node),
-            (
-                &self.manage_nodes_with_annotation_selector,
-                &mut options.manage_nodes_with_annotation_selector,
-            ),
-            (
-                &self.manage_nodes_with_label_selector,
-                &mut options.manage_nodes_with_label_selector,
-            ),
-            (
-                &self.disregard_status_with_annotation_selector,
-                &mut options.disregard_status_with_annotation_selector,
-            ),
-            (
-                &self.disregard_status_with_label_selector,
-                &mut options.disregard_status_with_label_selector,
-            ),
-            (&self.cidr, &mut options.cidr),
-            (&self.node_ip, &mut options.node_ip),
-            (&self.node_name, &mut options.node_name),
-            (&self.server_address, &mut options.server_address),
-            (&self.tls_cert_file, &mut options.tls_cert_file),
-            (
-                &self.tls_private_key_file,
-                &mut options.tls_private_key_file,
-            ),
-        ];
-        for (flag, option) in texts {
-            if let Some(text) = flag {
-                option.clone_from(text);
-            }
+    /// Reads the files, and logs what has no effect.
+    pub(crate) fn load(&self) -> Result<Configuration, Error> {
+        let sources = config::split_sources(&self.config);
+        let documents = match self.kwokctl {
+            // The cluster's file already holds what the work directory's said when the cluster was made.
+            true => config::load_only(&sources)?,
+            false => config::load(&config::workdir(), &sources)?,
+        };
+        let file = documents.merged("KwokConfiguration");
+        let endpoint =
+            file.and_then(|file| Some(file.value["tracing"]["endpoint"].as_str()?.to_owned()));
+        if given(&self.tracing_endpoint)
+            .or(endpoint)
+            .is_some_and(|endpoint| !endpoint.is_empty())
+            || given(&self.tracing_sampling_rate_per_million) > Some(0)
+        {
+            tracing::warn!(
+                "Tracing is not supported, and no spans are sent; /metrics has the simulator's timings"
+            );
         }
-        options.manage_all_nodes =
-            given(&self.manage_all_nodes).unwrap_or(options.manage_all_nodes);
-        options.node_port = given(&self.node_port).unwrap_or(options.node_port);
-        options.node_lease_duration_seconds =
-            given(&self.node_lease_duration_seconds).unwrap_or(options.node_lease_duration_seconds);
-        options.experimental_enable_cni =
-            given(&self.experimental_enable_cni).or(options.experimental_enable_cni);
-        if !self.enable_crds.is_empty() {
-            options.enable_crds = listed(&self.enable_crds);
+        let mut configuration = self.configuration(documents)?;
+        report_idle_options(configuration.options());
+        configuration.server = self.server.server(&configuration)?;
+        Ok(configuration)
+    }
+}
+
+fn report_idle_options(options: &KwokOptions) {
+    let unsupported = [
+        ("enableProfilingHandler", options.enable_profiling_handler),
+        (
+            "enableContentionProfiling",
+            options.enable_contention_profiling,
+        ),
+        ("experimentalEnableCNI", options.experimental_enable_cni),
+    ];
+    for (name, _) in unsupported
+        .into_iter()
+        .filter(|(_, value)| *value == Some(true))
+    {
+        tracing::warn!("{name} is not supported, and has no effect");
+    }
+    if options.pods_on_node_sync_parallelism.is_some()
+        || options.enable_pods_on_node_sync_list_pager.is_some()
+        || options.enable_pods_on_node_sync_stream_watch.is_some()
+    {
+        tracing::info!(
+            "The podsOnNodeSync options have no effect: a new node's pods are already known from the watch"
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn configuration(flags: &str, yaml: &str) -> Configuration {
+        let words: Vec<String> = flags.split(' ').map(str::to_owned).collect();
+        let documents = kwok_api::yaml::read_documents(yaml.as_bytes(), "test").unwrap();
+        let args = Args::from_words(&words).unwrap();
+        args.configuration(Config::from_documents(documents).unwrap())
+            .unwrap()
+    }
+
+    fn names(configuration: &Configuration) -> Vec<String> {
+        let stages = configuration.stages().unwrap().stages;
+        stages.iter().map(|stage| stage.name().to_owned()).collect()
+    }
+
+    #[test]
+    fn flags_beat_the_file_but_for_empty_numbers_and_switches() {
+        let file = "{kind: KwokConfiguration, options: {manageAllNodes: true, nodePort: 1, nodeName: a, enableCRDs: [Logs]}}";
+        let kept = configuration("--node-port= --manage-all-nodes= --node-name=", file);
+        let options = kept.options();
+        assert_eq!((options.node_port, &*options.node_name), (1, ""));
+        assert_eq!(options.enable_crds, ["Logs"]);
+        let replaced = configuration(
+            "--node-port=2 --node-port=3 --enable-crds=Exec,,Stage",
+            file,
+        );
+        assert_eq!(replaced.options().node_port, 3);
+        assert_eq!(replaced.options().enable_crds, ["Exec", "Stage"]);
+        assert!(names(&replaced).is_empty());
+    }
+
+    #[test]
+    fn a_selector_counts_alike_in_a_flag_and_in_a_file() {
+        let cluster = "--kwokctl --manage-all-nodes=true";
+        assert!(configuration(cluster, "").manages_everything());
+        for (flag, field) in [
+            (
+                "manage-nodes-with-label-selector",
+                "manageNodesWithLabelSelector",
+            ),
+            ("manage-single-node", "manageSingleNode"),
+            (
+                "disregard-status-with-annotation-selector",
+                "disregardStatusWithAnnotationSelector",
+            ),
+        ] {
+            let file = format!("{{kind: KwokConfiguration, options: {{{field}: mine}}}}");
+            assert!(
+                !configuration(cluster, &file).manages_everything(),
+                "{field}"
+            );
+            let flags = format!("{cluster} --{flag}=mine");
+            assert!(!configuration(&flags, "").manages_everything(), "{flag}");
         }
+    }
+
+    #[test]
+    fn the_lease_chooses_the_heartbeat_and_a_cluster_slows_it() {
+        let file = "{kind: KwokctlConfiguration, options: {nodeStatusUpdateFrequencyMilliseconds: 10000, heartbeatFactor: 5}}";
+        let without = configuration("--kwokctl --manage-all-nodes", file);
+        assert!(names(&without).contains(&"node-heartbeat".into()));
+        assert_eq!(
+            without.selection.status_frequency,
+            Some(Duration::from_secs(50))
+        );
+        let with = configuration("--manage-all-nodes --node-lease-duration-seconds=40", file);
+        assert!(names(&with).contains(&"node-heartbeat-with-lease".into()));
+        assert_eq!(with.selection.status_frequency, None);
     }
 }

@@ -6,8 +6,10 @@
 mod addresses;
 mod args;
 mod clock;
+mod configuration;
 mod context;
 mod controller;
+mod credentials;
 mod events;
 mod explain;
 mod leases;
@@ -20,14 +22,19 @@ mod object;
 mod play;
 mod process;
 mod readiness;
+mod server_args;
 mod settings;
 mod simulation;
-mod startup;
+mod simulator;
 mod stats;
 mod supervisor;
 mod timers;
 
 pub use args::Args;
+#[doc(hidden)]
+pub use configuration::Configuration;
 pub use explain::{Explanation, LastError, WaitingStage};
 pub use logging::Verbosity;
 pub use process::{run, version};
+#[doc(hidden)]
+pub use simulator::simulate;

@@ -1,6 +1,7 @@
 //! The objects that install the simulator in a cluster.
 
-use kwok_api::{Diagnostic, yaml};
+use kwok_api::config::Config;
+use kwok_api::{Diagnostic, KwokConfiguration, KwokOptions, yaml};
 use kwok_engine::builtin::Set;
 use kwok_engine::{Selection, in_force};
 use serde_json::{Value, json};
@@ -137,11 +138,12 @@ pub fn install(image: &str, sets: &[Set]) -> Result<Vec<Value>, Diagnostic> {
     for set in sets {
         objects.extend(set.objects()?.into_iter().map(|document| document.value));
     }
+    // As objects, what the Deployment would play with these sets if it read no Stage objects.
+    let mut options = installed_options(&objects)?;
+    options.enable_crds.clear();
     let selection = Selection {
         sets: sets.to_vec(),
-        defaults: true,
-        leases: true,
-        status_frequency: None,
+        ..Selection::of(&options)
     };
     objects.extend(
         in_force([], &selection)?
@@ -150,6 +152,16 @@ pub fn install(image: &str, sets: &[Set]) -> Result<Vec<Value>, Diagnostic> {
             .map(|stage| stage.document().value.clone()),
     );
     Ok(objects)
+}
+
+fn installed_options(objects: &[Value]) -> Result<KwokOptions, Diagnostic> {
+    let text = objects
+        .iter()
+        .find_map(|object| object["data"]["kwok.yaml"].as_str());
+    let documents = yaml::read_documents(text.unwrap_or_default().as_bytes(), "install.yaml")?;
+    let config = Config::from_documents(documents)?;
+    let (file, _) = config.decode_merged::<KwokConfiguration>("KwokConfiguration")?;
+    Ok(file.options)
 }
 
 #[cfg(test)]

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
 use ipnet::IpNet;
 use kwok_api::kubelet_step::Wait;
-use kwok_api::{KwokOptions, LabelSelector};
+use kwok_api::{Error, ErrorKind, KwokOptions, LabelSelector};
 use kwok_engine::ResourceRef;
 use serde_json::Value;
 
@@ -54,13 +53,21 @@ pub(crate) struct Settings {
     pod_parallelism: usize,
     node_parallelism: usize,
     pub job_run_for: Wait,
-    pub under_kwokctl: bool,
+    /// Points each Node's Hostname address and kubelet port at [`Self::endpoint`].
+    pub repair_endpoints: bool,
+    /// The Stage CRD is installed while the simulator starts, so its absence is worth no warning.
+    pub stage_crd_comes_later: bool,
 }
 
 impl Settings {
-    pub(crate) fn new(options: &KwokOptions, lease_identity: Option<String>) -> Result<Self> {
+    pub(crate) fn new(
+        options: &KwokOptions,
+        lease_identity: Option<String>,
+    ) -> Result<Self, Error> {
         let parallelism = |name, value: u16| match value {
-            0 => bail!("{name} is 0; leave it out, or set it to 1 or more"),
+            0 => Err(wrong(format!(
+                "{name} is 0; leave it out, or set it to 1 or more"
+            ))),
             _ => Ok(usize::from(value)),
         };
         let leases = LeaseSettings {
@@ -81,10 +88,10 @@ impl Settings {
             parallelism: parallelism("nodeLeaseParallelism", options.node_lease_parallelism)?,
         };
         if !options.node_ip.is_empty() && options.node_ip.parse::<std::net::IpAddr>().is_err() {
-            bail!(
+            return Err(wrong(format!(
                 "--node-ip {:?} is not an IP address; for a host name use --node-name",
                 options.node_ip
-            );
+            )));
         }
         let cidr = if options.cidr.is_empty() {
             &KwokOptions::default().cidr
@@ -92,16 +99,19 @@ impl Settings {
             &options.cidr
         };
         let block = |text: &str| {
-            text.trim()
-                .parse()
-                .ok()
-                .with_context(|| format!("--cidr {text:?} is not a block such as 10.0.0.0/16"))
+            text.trim().parse().map_err(|_| {
+                wrong(format!(
+                    "--cidr {text:?} is not a block such as 10.0.0.0/16"
+                ))
+            })
         };
-        let pod_blocks: Vec<IpNet> = cidr.split(',').map(block).collect::<Result<_>>()?;
+        let pod_blocks: Vec<IpNet> = cidr.split(',').map(block).collect::<Result<_, _>>()?;
         if pod_blocks.len() > 2
             || matches!(&pod_blocks[..], [a, b] if a.addr().is_ipv4() == b.addr().is_ipv4())
         {
-            bail!("--cidr {cidr:?} has more than one block of an IP family");
+            return Err(wrong(format!(
+                "--cidr {cidr:?} has more than one block of an IP family"
+            )));
         }
         Ok(Self {
             selection: NodeSelection::new(options)?,
@@ -126,7 +136,8 @@ impl Settings {
                 options.node_play_stage_parallelism,
             )?,
             job_run_for: Wait::default(),
-            under_kwokctl: false,
+            repair_endpoints: false,
+            stage_crd_comes_later: false,
         })
     }
 
@@ -139,19 +150,23 @@ impl Settings {
         }
     }
 
+    pub(crate) fn manages_everything(&self) -> bool {
+        matches!(self.selection, NodeSelection::All) && self.disregarded.is_empty()
+    }
+
     pub(crate) fn disregards(&self, object: &Value) -> bool {
         self.disregarded.verdicts(object).any(|matches| matches)
     }
 }
 
 impl NodeSelection {
-    fn new(options: &KwokOptions) -> Result<Self> {
+    fn new(options: &KwokOptions) -> Result<Self, Error> {
         let selectors = Selectors::new(
             "--manage-nodes",
             &options.manage_nodes_with_annotation_selector,
             &options.manage_nodes_with_label_selector,
         )?;
-        let by_selector = selectors.annotations.is_some() || selectors.labels.is_some();
+        let by_selector = !selectors.is_empty();
         const WAYS: &str = "--manage-all-nodes, --manage-single-node, or --manage-nodes-with-annotation-selector \
                             and --manage-nodes-with-label-selector";
         match (
@@ -161,11 +176,11 @@ impl NodeSelection {
         ) {
             (true, "", false) => Ok(Self::All),
             (false, "", true) => Ok(Self::Selectors(selectors)),
-            (false, "", false) => bail!("no nodes are chosen; pass one of {WAYS}"),
+            (false, "", false) => Err(wrong(format!("no nodes are chosen; pass one of {WAYS}"))),
             (false, name, false) => Ok(Self::Single(name.to_owned())),
-            _ => bail!(
+            _ => Err(wrong(format!(
                 "nodes are chosen in more than one way, by flags and configuration together; keep one of {WAYS}"
-            ),
+            ))),
         }
     }
 
@@ -179,19 +194,23 @@ impl NodeSelection {
 }
 
 impl Selectors {
-    fn new(flag: &str, annotations: &str, labels: &str) -> Result<Self> {
+    fn new(flag: &str, annotations: &str, labels: &str) -> Result<Self, Error> {
         let parse = |text: &str, field| {
             let selector = Some(text)
                 .filter(|text| !text.trim().is_empty())
                 .map(str::parse::<LabelSelector>);
             selector
                 .transpose()
-                .with_context(|| format!("{flag}-with-{field}-selector"))
+                .map_err(|error| wrong(format!("{flag}-with-{field}-selector: {error}")))
         };
         Ok(Self {
             annotations: parse(annotations, "annotation")?,
             labels: parse(labels, "label")?,
         })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.annotations.is_none() && self.labels.is_none()
     }
 
     /// One for each selector that is set. An object without the map matches none, as in upstream KWOK.
@@ -204,4 +223,8 @@ impl Selectors {
                 Some(map.as_object().is_some_and(|map| !map.is_empty()) && selector.matches(map))
             })
     }
+}
+
+fn wrong(message: String) -> Error {
+    Error::of(ErrorKind::Input, message)
 }

@@ -1,7 +1,6 @@
 //! The command line: global flags, and the conventions of Go programs that scripts rely on.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
@@ -30,8 +29,8 @@ pub(crate) struct Global {
     #[arg(long, global = true)]
     pub(crate) dry_run: bool,
     /// Configuration files or kustomization directories, loaded after the work directory's kwok.yaml; `-` is stdin
-    #[arg(short, long, global = true, value_name = "FILE", value_delimiter = ',', value_parser = any_path)]
-    pub(crate) config: Vec<PathBuf>,
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub(crate) config: Vec<OsString>,
     /// DEBUG, INFO, WARN, ERROR, or a number; lower says more
     #[arg(
         short = 'v',
@@ -42,11 +41,6 @@ pub(crate) struct Global {
     )]
     #[arg(value_parser = parse_level, allow_negative_numbers = true)]
     pub(crate) verbosity: i32,
-}
-
-/// clap's own parser refuses an empty path, which scripts pass for "none".
-fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
-    Ok(text.into())
 }
 
 fn parse_level(text: &str) -> Result<i32, &'static str> {
@@ -198,6 +192,6 @@ mod tests {
         let sources = parse("kwokctl -c a,b get --config=c clusters -cd -o wide -c -")
             .global
             .config;
-        assert_eq!(sources, ["a", "b", "c", "d", "-"].map(PathBuf::from));
+        assert_eq!(sources, ["a,b", "c", "d", "-"]);
     }
 }

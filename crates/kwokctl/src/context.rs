@@ -30,11 +30,7 @@ impl Context {
             dry_run: global.dry_run,
             verbosity: global.verbosity,
             printer,
-            sources: global
-                .config
-                .into_iter()
-                .filter(|path| !path.as_os_str().is_empty())
-                .collect(),
+            sources: config::split_sources(&global.config),
             config: OnceLock::new(),
             warned: OnceLock::new(),
         };

@@ -6,6 +6,7 @@ mod context;
 mod printer;
 #[cfg(test)]
 mod reference;
+mod simulation;
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use kwok_api::progress::{Event, Reporter};
 use kwok_cluster::artifacts::{Progress, Transfer};
 
 const INFO: i32 = 0;
@@ -96,7 +97,8 @@ impl Printer {
         ));
         let known = error
             .chain()
-            .find_map(|cause| cause.downcast_ref::<kwok_cluster::Error>()?.way_out());
+            .find_map(|cause| cause.downcast_ref::<kwok_cluster::Error>()?.way_out())
+            .or_else(|| error.downcast_ref::<kwok_api::Error>()?.way_out());
         // This reaches us from any write, as the apiserver's own words.
         let full = message
             .contains("database space exceeded")
@@ -104,6 +106,16 @@ impl Printer {
         if let Some(hint) = known.or(full) {
             self.line(format_args!("{} {hint}", self.label("hint:", 36)));
         }
+    }
+
+    /// Prints a library's warnings.
+    pub(crate) fn warnings(&self) -> Reporter {
+        let printer = self.clone();
+        Reporter::new(move |event| {
+            if let Event::Warning(message) = event {
+                printer.warn(message);
+            }
+        })
     }
 
     /// For libraries to report slow work.

@@ -2,12 +2,15 @@
 
 mod kustomization;
 mod merge;
+mod sources;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+#[doc(hidden)]
+pub use self::sources::split_sources;
 use crate::{Diagnostic, Document, nearest, yaml};
 
 /// The `apiVersion` of KwokConfiguration, KwokctlConfiguration and KwokctlResource.
@@ -80,6 +83,13 @@ pub fn load(workdir: &Path, sources: &[impl AsRef<Path>]) -> Result<Config, Diag
         }
     }
     Config::from_documents(documents)
+}
+
+/// Loads `sources` alone.
+#[doc(hidden)]
+pub fn load_only(sources: &[PathBuf]) -> Result<Config, Diagnostic> {
+    let documents = sources.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    Config::from_documents(documents.concat())
 }
 
 /// Every document, of any kind, in a file, a pipe, `-` (standard input) or a kustomization

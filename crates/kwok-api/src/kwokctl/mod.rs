@@ -2,6 +2,7 @@
 
 mod component;
 mod options;
+mod setting;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,13 @@
-//! The `options` of a `KwokctlConfiguration`, and the `KWOK_*` variables that set them.
+//! The `options` of a `KwokctlConfiguration`, and the `KWOK_*` variables and flags that set them.
 
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::setting::Setting;
+use crate::flags::{HasFlags, named_after};
 
 pub const DEFAULT_KUBE_VERSION: &str = "v1.34.3";
 pub const DEFAULT_COMPONENTS: [&str; 5] = [
@@ -21,55 +28,49 @@ pub struct OptionInfo {
     pub meaning: Option<&'static str>,
 }
 
-/// The type of an option's value.
-trait Setting: Sized {
-    fn from_variable(text: &str) -> Option<Self>;
-
-    /// Go programs write zero values for options that are not set.
-    fn is_blank(&self) -> bool;
+/// The groups of flags in the help, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Heading {
+    Cluster,
+    Simulation,
+    Ports,
+    ControlPlane,
+    Programs,
 }
 
-impl Setting for bool {
-    fn from_variable(text: &str) -> Option<Self> {
-        match text.to_ascii_lowercase().as_str() {
-            "1" | "t" | "true" => Some(true),
-            "0" | "f" | "false" => Some(false),
-            _ => None,
+impl Heading {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Cluster => "Cluster",
+            Self::Simulation => "Simulation",
+            Self::Ports => "Ports",
+            Self::ControlPlane => "Control plane",
+            Self::Programs => "Programs",
         }
     }
-
-    fn is_blank(&self) -> bool {
-        false
-    }
 }
 
-impl Setting for Vec<String> {
-    fn from_variable(text: &str) -> Option<Self> {
-        Some(text.split(',').map(str::to_owned).collect())
-    }
-
-    fn is_blank(&self) -> bool {
-        self.is_empty()
-    }
-}
-
-macro_rules! parsed_settings {
-    ($($type:ty),*) => {$(
-        impl Setting for $type {
-            fn from_variable(text: &str) -> Option<Self> {
-                text.parse().ok()
-            }
-
-            fn is_blank(&self) -> bool {
-                *self == Self::default()
-            }
+/// An option's meaning and default; nothing for one that has no effect.
+fn help(field: &str, defaults: &Value) -> String {
+    let row = Options::REFERENCE.iter().find(|row| row.field == field);
+    let meaning = row.and_then(|row| row.meaning).unwrap_or_default();
+    let meaning = meaning.trim_end_matches('.');
+    match defaults.get(field) {
+        Some(value) => {
+            let value = value.to_string().replace(['"', '[', ']'], "");
+            format!("{meaning} [default: {}]", value.replace(',', ", "))
         }
-    )*};
+        None => meaning.to_owned(),
+    }
 }
-parsed_settings!(String, u16, u64, f64);
 
+/// A row is an option's field, type, variable and meaning, and after `=>` the heading and value of its
+/// flag of `create cluster`. The flag has the option's name, unless `as` gives another.
 macro_rules! options {
-    ($($name:ident $field:literal: $type:ty $(= $variable:literal)? $(, $meaning:literal)?;)*) => {
+    ($(
+        $name:ident $field:literal: $type:ty $(= $variable:literal)? $(, $meaning:literal)?
+        $(=> $heading:ident $value:literal $(as $long:literal)?)?;
+    )*) => {
         /// Every option is absent until a file, a variable, a flag or [`Options::with_defaults`] sets it.
         #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
         #[serde(default)]
@@ -107,84 +108,105 @@ macro_rules! options {
                 self
             }
         }
+
+        #[doc(hidden)]
+        impl HasFlags for Options {
+            fn flags() -> Vec<Arg> {
+                let defaults = serde_json::json!(Self::default().with_defaults());
+                let mut flags = vec![$($({
+                    let flag = named_after(stringify!($name), $value, &help($field, &defaults));
+                    (Heading::$heading, <$type>::parsed(flag)$(.long($long))?)
+                },)?)*];
+                flags.sort_by_key(|(heading, _)| *heading);
+                let headed = flags.into_iter().map(|(heading, flag)| flag.help_heading(heading.text()));
+                headed.collect()
+            }
+
+            fn take_flags(&mut self, matches: &ArgMatches) {
+                $($(options!(@take self, matches, $name, $type, $value);)?)*
+            }
+        }
+    };
+    (@take $options:ident, $matches:ident, $name:ident, $type:ty, $value:literal) => {
+        $options.$name = <$type>::from_flag($matches, stringify!($name)).or($options.$name.take());
     };
     (@some) => { None };
     (@some $text:literal) => { Some($text) };
 }
 
 options! {
-    runtime "runtime": String = "RUNTIME", "Where components run. Detected when absent.";
+    runtime "runtime": String = "RUNTIME", "Where components run: binary, docker, podman, nerdctl, lima or finch. By default the first of docker, podman, nerdctl and binary that works." => Cluster "NAME";
     runtimes "runtimes": Vec<String>, "The order of detection.";
-    kube_version "kubeVersion": String = "KUBE_VERSION", "The Kubernetes version.";
-    components "components": Vec<String>, "The base set of components.";
-    enable "enable": Vec<String>, "Components added to the base set.";
-    disable "disable": Vec<String>, "Components taken out of it.";
-    disable_kube_scheduler "disableKubeScheduler": bool = "DISABLE_KUBE_SCHEDULER", "Same as disabling `kube-scheduler`.";
-    disable_kube_controller_manager "disableKubeControllerManager": bool = "DISABLE_KUBE_CONTROLLER_MANAGER", "Same as disabling `kube-controller-manager`.";
-    enable_metrics_server "enableMetricsServer": bool, "Same as enabling `metrics-server`.";
-    enable_crds "enableCRDs": Vec<String>, "Kinds installed as CRDs and read from the cluster.";
-    stages "stages": Vec<String>, "Built-in stage sets to add.";
-    job_run_for "jobRunFor": String, "How long the containers of a Job run.";
-    kube_apiserver_port "kubeApiserverPort": u16 = "KUBE_APISERVER_PORT", "The apiserver's host port.";
-    kube_apiserver_insecure_port "kubeApiserverInsecurePort": u16 = "KUBE_APISERVER_INSECURE_PORT", "Serves the API over plain HTTP, with no credentials.";
+    kube_version "kubeVersion": String = "KUBE_VERSION", "The Kubernetes version." => Cluster "VERSION";
+    components "components": Vec<String>, "The base set of components." => Cluster "NAMES";
+    enable "enable": Vec<String>, "Components to add, such as `metrics-server` or `prometheus`." => Cluster "NAMES";
+    disable "disable": Vec<String>, "Components to leave out." => Cluster "NAMES";
+    disable_kube_scheduler "disableKubeScheduler": bool = "DISABLE_KUBE_SCHEDULER", "Same as disabling `kube-scheduler`." => Cluster "BOOL";
+    disable_kube_controller_manager "disableKubeControllerManager": bool = "DISABLE_KUBE_CONTROLLER_MANAGER", "Same as disabling `kube-controller-manager`." => Cluster "BOOL";
+    enable_metrics_server "enableMetricsServer": bool, "Same as enabling `metrics-server`." => Cluster "BOOL";
+    enable_crds "enableCRDs": Vec<String>, "Kinds to install as CRDs and read from the cluster, in place of `--config`." => Simulation "KINDS";
+    stages "stages": Vec<String>, "Built-in stage sets to add; `kwokctl stage list` names them." => Simulation "SETS";
+    job_run_for "jobRunFor": String, "How long the containers of a Job run." => Simulation "DURATION";
+    kube_apiserver_port "kubeApiserverPort": u16 = "KUBE_APISERVER_PORT", "The apiserver's host port; by default a free one." => Ports "PORT";
+    kube_apiserver_insecure_port "kubeApiserverInsecurePort": u16 = "KUBE_APISERVER_INSECURE_PORT", "Also serves the API on this port, over plain HTTP and with no credentials." => Ports "PORT";
     insecure_kubeconfig "insecureKubeconfig": bool, "Points the user's context at the insecure port.";
-    etcd_port "etcdPort": u16 = "ETCD_PORT", "Serves etcd over plain HTTP, with no credentials.";
+    etcd_port "etcdPort": u16 = "ETCD_PORT", "Serves etcd on this port, over plain HTTP and with no credentials." => Ports "PORT";
     etcd_peer_port "etcdPeerPort": u16, "etcd's peer port.";
-    kube_controller_manager_port "kubeControllerManagerPort": u16 = "KUBE_CONTROLLER_MANAGER_PORT", "The controller manager's host port.";
-    kube_scheduler_port "kubeSchedulerPort": u16 = "KUBE_SCHEDULER_PORT", "The scheduler's host port.";
-    kwok_controller_port "kwokControllerPort": u16 = "CONTROLLER_PORT", "The simulator's host port.";
-    prometheus_port "prometheusPort": u16 = "PROMETHEUS_PORT", "Runs Prometheus on this port.";
-    secure_port "securePort": bool = "SECURE_PORT", "TLS on the control plane. Only `true` is supported.";
-    kube_authorization "kubeAuthorization": bool = "KUBE_AUTHORIZATION", "Node and RBAC authorization.";
-    kube_admission "kubeAdmission": bool = "KUBE_ADMISSION", "The default admission plugins.";
-    kube_feature_gates "kubeFeatureGates": String = "KUBE_FEATURE_GATES", "`A=true,B=false`, for every Kubernetes component.";
-    kube_runtime_config "kubeRuntimeConfig": String = "KUBE_RUNTIME_CONFIG", "The apiserver's `--runtime-config`.";
-    kube_audit_policy "kubeAuditPolicy": String = "KUBE_AUDIT_POLICY", "An audit policy file.";
-    kube_scheduler_config "kubeSchedulerConfig": String, "A KubeSchedulerConfiguration file.";
-    disable_qps_limits "disableQPSLimits": bool, "Unset: no client limits. `true`: no apiserver limits either. `false`: stock limits.";
-    etcd_prefix "etcdPrefix": String, "The prefix of the apiserver's keys.";
-    etcd_quota_backend_size "etcdQuotaBackendSize": String, "The most that etcd stores, as a quantity.";
-    node_lease_duration_seconds "nodeLeaseDurationSeconds": u64, "The node lease, before the heartbeat factor.";
+    kube_controller_manager_port "kubeControllerManagerPort": u16 = "KUBE_CONTROLLER_MANAGER_PORT", "The controller manager's host port; by default a free one." => Ports "PORT";
+    kube_scheduler_port "kubeSchedulerPort": u16 = "KUBE_SCHEDULER_PORT", "The scheduler's host port; by default a free one." => Ports "PORT";
+    kwok_controller_port "kwokControllerPort": u16 = "CONTROLLER_PORT", "The simulator's host port; by default a free one." => Ports "PORT" as "controller-port";
+    prometheus_port "prometheusPort": u16 = "PROMETHEUS_PORT", "Runs Prometheus on this port." => Ports "PORT";
+    secure_port "securePort": bool = "SECURE_PORT", "TLS on the control plane. Only `true` is supported." => ControlPlane "BOOL";
+    kube_authorization "kubeAuthorization": bool = "KUBE_AUTHORIZATION", "Node and RBAC authorization." => ControlPlane "BOOL";
+    kube_admission "kubeAdmission": bool = "KUBE_ADMISSION", "The default admission plugins." => ControlPlane "BOOL";
+    kube_feature_gates "kubeFeatureGates": String = "KUBE_FEATURE_GATES", "Such as `A=true,B=false`, for the apiserver, controller manager and scheduler." => ControlPlane "GATES";
+    kube_runtime_config "kubeRuntimeConfig": String = "KUBE_RUNTIME_CONFIG", "The apiserver's `--runtime-config`." => ControlPlane "APIS";
+    kube_audit_policy "kubeAuditPolicy": String = "KUBE_AUDIT_POLICY", "An audit policy file; `kwokctl logs audit` prints the log." => ControlPlane "FILE";
+    kube_scheduler_config "kubeSchedulerConfig": String, "A KubeSchedulerConfiguration file." => ControlPlane "FILE";
+    disable_qps_limits "disableQPSLimits": bool, "Unset: no client limits. `true`: no apiserver limits either. `false`: stock limits." => ControlPlane "BOOL";
+    etcd_prefix "etcdPrefix": String, "The prefix of the apiserver's keys." => ControlPlane "PREFIX";
+    etcd_quota_backend_size "etcdQuotaBackendSize": String, "The most that etcd stores, as a quantity." => ControlPlane "SIZE";
+    node_lease_duration_seconds "nodeLeaseDurationSeconds": u64, "The node lease, before the heartbeat factor; the flag's 0 turns leases off." => Simulation "SECONDS";
     node_status_update_frequency_milliseconds "nodeStatusUpdateFrequencyMilliseconds": u64, "The least time between node heartbeats, before the heartbeat factor.";
     kube_controller_manager_node_monitor_period_milliseconds "kubeControllerManagerNodeMonitorPeriodMilliseconds": u64, "How often nodes are checked, before the heartbeat factor.";
     kube_controller_manager_node_monitor_grace_period_milliseconds "kubeControllerManagerNodeMonitorGracePeriodMilliseconds": u64, "How long a node may be silent, before the heartbeat factor.";
-    heartbeat_factor "heartbeatFactor": f64, "Multiplies the four options above.";
-    quiet_pull "quietPull": bool = "QUIET_PULL", "Hides the progress of downloads.";
-    bind_address "bindAddress": String, "The address of listeners and published ports.";
+    heartbeat_factor "heartbeatFactor": f64, "Multiplies the node lease, the time between heartbeats and the node monitor periods." => Simulation "FACTOR";
+    quiet_pull "quietPull": bool = "QUIET_PULL", "Hides the progress of downloads." => Programs "BOOL";
+    bind_address "bindAddress": String, "The address of listeners and published ports." => Ports "IP";
     kube_apiserver_cert_sans "kubeApiserverCertSANs": Vec<String>, "Further names in the apiserver's certificate.";
     cache_dir "cacheDir": String, "Where downloads are kept.";
     kube_binary_prefix "kubeBinaryPrefix": String = "KUBE_BINARY_PREFIX", "Where Kubernetes binaries are downloaded from.";
     kube_image_prefix "kubeImagePrefix": String = "KUBE_IMAGE_PREFIX", "The registry of Kubernetes images.";
-    kube_apiserver_binary "kubeApiserverBinary": String = "KUBE_APISERVER_BINARY", "A path or URL of kube-apiserver.";
-    kube_apiserver_image "kubeApiserverImage": String = "KUBE_APISERVER_IMAGE", "An image of kube-apiserver.";
-    kube_controller_manager_binary "kubeControllerManagerBinary": String = "KUBE_CONTROLLER_MANAGER_BINARY", "A path or URL of kube-controller-manager.";
-    kube_controller_manager_image "kubeControllerManagerImage": String = "KUBE_CONTROLLER_MANAGER_IMAGE", "An image of kube-controller-manager.";
-    kube_scheduler_binary "kubeSchedulerBinary": String = "KUBE_SCHEDULER_BINARY", "A path or URL of kube-scheduler.";
-    kube_scheduler_image "kubeSchedulerImage": String = "KUBE_SCHEDULER_IMAGE", "An image of kube-scheduler.";
+    kube_apiserver_binary "kubeApiserverBinary": String = "KUBE_APISERVER_BINARY", "A path or URL of kube-apiserver." => Programs "LOCATION";
+    kube_apiserver_image "kubeApiserverImage": String = "KUBE_APISERVER_IMAGE", "An image of kube-apiserver." => Programs "IMAGE";
+    kube_controller_manager_binary "kubeControllerManagerBinary": String = "KUBE_CONTROLLER_MANAGER_BINARY", "A path or URL of kube-controller-manager." => Programs "LOCATION";
+    kube_controller_manager_image "kubeControllerManagerImage": String = "KUBE_CONTROLLER_MANAGER_IMAGE", "An image of kube-controller-manager." => Programs "IMAGE";
+    kube_scheduler_binary "kubeSchedulerBinary": String = "KUBE_SCHEDULER_BINARY", "A path or URL of kube-scheduler." => Programs "LOCATION";
+    kube_scheduler_image "kubeSchedulerImage": String = "KUBE_SCHEDULER_IMAGE", "An image of kube-scheduler." => Programs "IMAGE";
     kubectl_binary "kubectlBinary": String = "KUBECTL_BINARY", "A path or URL of kubectl.";
     kubectl_image "kubectlImage": String = "KUBECTL_IMAGE", "An image of kubectl.";
-    kwok_controller_binary "kwokControllerBinary": String = "CONTROLLER_BINARY", "A path or URL of the simulator.";
-    kwok_controller_image "kwokControllerImage": String = "CONTROLLER_IMAGE", "An image of the simulator.";
+    kwok_controller_binary "kwokControllerBinary": String = "CONTROLLER_BINARY", "A path or URL of this project's `kwok`, in place of kwokctl itself." => Programs "LOCATION";
+    kwok_controller_image "kwokControllerImage": String = "CONTROLLER_IMAGE", "An image of this project's `kwok`, in place of kwokctl itself." => Programs "IMAGE";
     etcd_version "etcdVersion": String = "ETCD_VERSION", "The version of etcd.";
     etcd_binary_prefix "etcdBinaryPrefix": String = "ETCD_BINARY_PREFIX", "Where etcd is downloaded from.";
-    etcd_binary_tar "etcdBinaryTar": String = "ETCD_BINARY_TAR", "An archive that holds etcd.";
+    etcd_binary_tar "etcdBinaryTar": String = "ETCD_BINARY_TAR", "An archive that holds etcd." => Programs "LOCATION";
     etcd_image_prefix "etcdImagePrefix": String = "ETCD_IMAGE_PREFIX", "The registry of etcd's image.";
-    etcd_binary "etcdBinary": String = "ETCD_BINARY", "A path or URL of etcd.";
-    etcd_image "etcdImage": String = "ETCD_IMAGE", "An image of etcd.";
+    etcd_binary "etcdBinary": String = "ETCD_BINARY", "A path or URL of etcd." => Programs "LOCATION";
+    etcd_image "etcdImage": String = "ETCD_IMAGE", "An image of etcd." => Programs "IMAGE";
     etcdctl_binary "etcdctlBinary": String = "ETCDCTL_BINARY", "A path or URL of etcdctl.";
     etcdutl_binary "etcdutlBinary": String = "ETCDUTL_BINARY", "A path or URL of etcdutl.";
     prometheus_version "prometheusVersion": String = "PROMETHEUS_VERSION", "The version of Prometheus.";
     prometheus_binary_prefix "prometheusBinaryPrefix": String = "PROMETHEUS_BINARY_PREFIX", "Where Prometheus is downloaded from.";
-    prometheus_binary_tar "prometheusBinaryTar": String = "PROMETHEUS_BINARY_TAR", "An archive that holds Prometheus.";
+    prometheus_binary_tar "prometheusBinaryTar": String = "PROMETHEUS_BINARY_TAR", "An archive that holds Prometheus." => Programs "LOCATION";
     prometheus_image_prefix "prometheusImagePrefix": String = "PROMETHEUS_IMAGE_PREFIX", "The registry of Prometheus's image.";
-    prometheus_binary "prometheusBinary": String = "PROMETHEUS_BINARY", "A path or URL of Prometheus.";
-    prometheus_image "prometheusImage": String = "PROMETHEUS_IMAGE", "An image of Prometheus.";
+    prometheus_binary "prometheusBinary": String = "PROMETHEUS_BINARY", "A path or URL of Prometheus." => Programs "LOCATION";
+    prometheus_image "prometheusImage": String = "PROMETHEUS_IMAGE", "An image of Prometheus." => Programs "IMAGE";
 
-    jaeger_port "jaegerPort": u16 = "JAEGER_PORT";
+    jaeger_port "jaegerPort": u16 = "JAEGER_PORT" => Ports "PORT";
     jaeger_otlp_grpc_port "jaegerOtlpGrpcPort": u16;
     metrics_server_port "metricsServerPort": u16;
-    kueueviz_port "kueuevizPort": u16;
-    dashboard_port "dashboardPort": u16;
+    kueueviz_port "kueuevizPort": u16 => Ports "PORT";
+    dashboard_port "dashboardPort": u16 => Ports "PORT";
     mode "mode": String;
     bin_suffix "binSuffix": String;
     kwok_version "kwokVersion": String;
@@ -192,13 +214,13 @@ options! {
     kwok_image_prefix "kwokImagePrefix": String;
     kind_version "kindVersion": String;
     kind_binary_prefix "kindBinaryPrefix": String;
-    kind_binary "kindBinary": String;
+    kind_binary "kindBinary": String => Programs "LOCATION";
     kind_node_image_prefix "kindNodeImagePrefix": String;
-    kind_node_image "kindNodeImage": String;
+    kind_node_image "kindNodeImage": String => Programs "IMAGE";
     kectl_version "kectlVersion": String;
     kectl_binary_prefix "kectlBinaryPrefix": String;
     kectl_binary "kectlBinary": String;
-    jaeger_binary_tar "jaegerBinaryTar": String;
+    jaeger_binary_tar "jaegerBinaryTar": String => Programs "LOCATION";
     kueueviz_backend_image "kueuevizBackendImage": String;
     kueueviz_frontend_image "kueuevizFrontendImage": String;
     scheduler_plugins_controller_image "schedulerPluginsControllerImage": String;
@@ -206,15 +228,15 @@ options! {
     dashboard_metrics_scraper_version "dashboardMetricsScraperVersion": String;
     dashboard_metrics_scraper_image "dashboardMetricsScraperImage": String;
     jaeger_binary_prefix "jaegerBinaryPrefix": String;
-    jaeger_binary "jaegerBinary": String;
+    jaeger_binary "jaegerBinary": String => Programs "LOCATION";
     metrics_server_binary_prefix "metricsServerBinaryPrefix": String;
-    metrics_server_binary "metricsServerBinary": String;
+    metrics_server_binary "metricsServerBinary": String => Programs "LOCATION";
     jaeger_version "jaegerVersion": String;
     jaeger_image_prefix "jaegerImagePrefix": String;
-    jaeger_image "jaegerImage": String;
+    jaeger_image "jaegerImage": String => Programs "IMAGE";
     metrics_server_version "metricsServerVersion": String;
     metrics_server_image_prefix "metricsServerImagePrefix": String;
-    metrics_server_image "metricsServerImage": String;
+    metrics_server_image "metricsServerImage": String => Programs "IMAGE";
     metrics_server_manifests "metricsServerManifests": Vec<String>;
     kueue_version "kueueVersion": String;
     kueue_image_prefix "kueueImagePrefix": String;
@@ -241,10 +263,25 @@ options! {
     node_readiness_controller_manifests "nodeReadinessControllerManifests": Vec<String>;
     dashboard_version "dashboardVersion": String;
     dashboard_image_prefix "dashboardImagePrefix": String;
-    dashboard_image "dashboardImage": String;
+    dashboard_image "dashboardImage": String => Programs "IMAGE";
 }
 
 impl Options {
+    /// An option in milliseconds, times the heartbeat factor.
+    #[doc(hidden)]
+    pub fn slowed(&self, milliseconds: Option<u64>) -> Duration {
+        let factor = self.heartbeat_factor.filter(|&factor| factor > 0.0);
+        let milliseconds = milliseconds.unwrap_or(0) as f64 * factor.unwrap_or(1.0);
+        Duration::from_millis(milliseconds.round() as u64)
+    }
+
+    /// The least time between node heartbeats, if one is set.
+    #[doc(hidden)]
+    pub fn status_frequency(&self) -> Option<Duration> {
+        let milliseconds = self.node_status_update_frequency_milliseconds;
+        milliseconds.map(|_| self.slowed(milliseconds))
+    }
+
     /// Fills in the defaults that do not depend on the machine. Ports and artifacts stay absent.
     #[must_use]
     pub fn with_defaults(mut self) -> Self {

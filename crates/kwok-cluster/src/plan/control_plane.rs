@@ -10,7 +10,7 @@ use super::draft::{
     LOOPBACK, Listener, SCHEDULER_API, reachable,
 };
 use super::log_mounts::log_mounts;
-use super::settings::{lease_seconds, slowed};
+use super::simulator_flags;
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
 use crate::pki::FRONT_PROXY_USER;
 
@@ -172,14 +172,9 @@ pub(super) fn insecure_proxy(inputs: &Inputs) -> Component {
 pub(super) fn controller_manager(inputs: &Inputs) -> Component {
     let options = &inputs.settings.options;
     let mut manager = controller(inputs, CONTROLLER_MANAGER_API, "/healthz", 6);
-    let period = slowed(
-        options,
-        options.kube_controller_manager_node_monitor_period_milliseconds,
-    );
-    let grace = slowed(
-        options,
-        options.kube_controller_manager_node_monitor_grace_period_milliseconds,
-    );
+    let period = options.slowed(options.kube_controller_manager_node_monitor_period_milliseconds);
+    let grace =
+        options.slowed(options.kube_controller_manager_node_monitor_grace_period_milliseconds);
     connect(&mut manager);
     manager
         .flag("leader-elect", false)
@@ -227,33 +222,22 @@ pub(super) fn simulator(inputs: &Inputs) -> Component {
     }
     let (address, kubeconfig) = (kwok.listen(KUBELET_API), kwok.kubeconfig());
     let node = inputs.simulator_address();
-    let list = |names: &Option<Vec<String>>| {
-        names
-            .as_ref()
-            .map(|names| names.join(","))
-            .filter(|list| !list.is_empty())
-    };
-    kwok.component.args.push("--kwokctl".to_owned());
+    kwok.component
+        .args
+        .extend(simulator_flags::OF_EVERY_CLUSTER.map(str::to_owned));
+    kwok.flag("kubeconfig", kubeconfig)
+        .file_flag("config", "kwok.yaml")
+        .file_flag("tls-cert-file", "pki/admin.crt")
+        .file_flag("tls-private-key-file", "pki/admin.key")
+        .file_flag("client-ca-file", "pki/kubelet-ca.crt")
+        .flag("node-ip", "")
+        .flag("node-name", node.host)
+        .flag("node-port", node.port)
+        .flag("server-address", address);
+    kwok.component
+        .args
+        .extend(simulator_flags::of_options(options));
     kwok.optional_flag(
-        "manage-all-nodes",
-        (!inputs.documents.iter().any(chooses_nodes)).then_some(true),
-    )
-    .flag("kubeconfig", kubeconfig)
-    .file_flag("config", "kwok.yaml")
-    .file_flag("tls-cert-file", "pki/admin.crt")
-    .file_flag("tls-private-key-file", "pki/admin.key")
-    .file_flag("client-ca-file", "pki/kubelet-ca.crt")
-    .flag("node-ip", "")
-    .flag("node-name", node.host)
-    .flag("node-port", node.port)
-    .flag("server-address", address)
-    .flag("node-lease-duration-seconds", lease_seconds(options))
-    // The same on every cluster, so that leases are ours at once after a restart or any restore.
-    .flag("lease-identity", SIMULATOR)
-    .optional_flag("enable-crds", list(&options.enable_crds))
-    .optional_flag("stages", list(&options.stages))
-    .optional_flag("job-run-for", options.job_run_for.as_ref())
-    .optional_flag(
         "enable-metrics-api",
         inputs.settings.metrics_api.then_some(true),
     )
@@ -271,21 +255,6 @@ pub(super) fn simulator(inputs: &Inputs) -> Component {
     kwok.component.metrics_discovery =
         Some(kwok.endpoint(KUBELET_API, "/discovery/prometheus", None));
     kwok.component
-}
-
-/// Whether this is a KwokConfiguration that limits the simulator to some nodes.
-fn chooses_nodes(document: &serde_json::Value) -> bool {
-    let fields = [
-        "manageSingleNode",
-        "manageNodesWithAnnotationSelector",
-        "manageNodesWithLabelSelector",
-    ];
-    let is_set = |field| {
-        document["options"][field]
-            .as_str()
-            .is_some_and(|text| !text.is_empty())
-    };
-    document["kind"] == "KwokConfiguration" && fields.into_iter().any(is_set)
 }
 
 /// What the controller manager and the scheduler have in common.

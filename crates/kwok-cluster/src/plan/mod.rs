@@ -9,6 +9,7 @@ mod log_mounts;
 pub(crate) mod needs;
 mod patches;
 pub(crate) mod settings;
+pub(crate) mod simulator_flags;
 #[cfg(test)]
 mod tests;
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::time::Duration;
 
 use kwok_api::Quantity;
 use kwok_api::kwokctl::{Component, ComponentPatch, KwokctlConfiguration, Options};
@@ -176,21 +175,13 @@ impl Settings {
     }
 }
 
-/// Applies the heartbeat factor to an option in milliseconds.
-pub(crate) fn slowed(options: &Options, milliseconds: Option<u64>) -> Duration {
-    let factor = options
-        .heartbeat_factor
-        .filter(|&factor| factor > 0.0)
-        .unwrap_or(1.0);
-    Duration::from_millis((milliseconds.unwrap_or(0) as f64 * factor).round() as u64)
-}
-
 /// The node lease in force; 0 when leases are off.
 pub(crate) fn lease_seconds(options: &Options) -> u64 {
     let milliseconds = options
         .node_lease_duration_seconds
         .map(|seconds| seconds.saturating_mul(1000));
-    slowed(options, milliseconds)
+    options
+        .slowed(milliseconds)
         .as_secs_f64()
         .ceil()
         .min(f64::from(i32::MAX)) as u64

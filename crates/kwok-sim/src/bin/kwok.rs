@@ -30,6 +30,9 @@ async fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
+            if let Some(hint) = error.downcast_ref().and_then(kwok_api::Error::way_out) {
+                eprintln!("hint: {hint}");
+            }
             ExitCode::FAILURE
         }
     }

@@ -210,7 +210,8 @@ impl Controller {
             Turn::Rest => Due::Nothing,
         };
         let settings = &self.context.settings;
-        let repairs = self.kind.is_node() && settings.under_kwokctl && activity.repairs < REPAIRS;
+        let repairs =
+            self.kind.is_node() && settings.repair_endpoints && activity.repairs < REPAIRS;
         let repair = repairs
             .then(|| endpoint::repair(object, &settings.endpoint))
             .flatten();

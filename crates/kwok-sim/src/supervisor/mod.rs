@@ -120,6 +120,12 @@ impl Supervisor {
             }
             let names: Vec<_> = stages.stages().iter().map(|stage| stage.name()).collect();
             tracing::info!(%kind, stages = names.join(","), "Stages in force");
+            if kind.is_node() && names.is_empty() {
+                tracing::warn!(
+                    hint = "apply the built-in ones, which `kwokctl stage show node kubelet` prints, or pass --stages node,kubelet",
+                    "No Node stage is in force, so nodes will not turn Ready"
+                );
+            }
             if let Some(running) = running.get_mut(&kind) {
                 running.stages = stages.clone();
                 let _ = running.commands.send(Command::Stages(stages));

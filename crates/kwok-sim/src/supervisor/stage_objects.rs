@@ -72,8 +72,7 @@ impl StageObjects {
                 self.objects.retain(|name, _| !gone.contains(name));
             }
             Change::Failed(error) if matches!(error.code(), Some(403 | 404)) => {
-                // kwokctl installs the CRD while the simulator is starting.
-                let expected = self.context.settings.under_kwokctl && error.is_not_found();
+                let expected = self.context.settings.stage_crd_comes_later && error.is_not_found();
                 if !expected && !std::mem::replace(&mut self.said_unavailable, true) {
                     tracing::warn!(%error, "Cannot read Stage objects, and will keep trying; `kwokctl get manifests` has the CRD and RBAC");
                 }

@@ -8,6 +8,7 @@ use kwok_cluster::Cluster;
 use kwok_load::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms, Progress};
 
 use crate::printer::Printer;
+use crate::simulation::Simulation;
 
 /// A client for a cluster that answers. Requests are retried, so a stopped one would be slow to tell.
 pub(super) async fn connect(cluster: &Cluster) -> anyhow::Result<Client> {
@@ -23,7 +24,7 @@ pub(super) async fn connect(cluster: &Cluster) -> anyhow::Result<Client> {
     Ok(client)
 }
 
-pub(super) fn direct(cluster: &Cluster) -> anyhow::Result<Direct> {
+pub(super) fn direct(cluster: &Cluster, printer: &Printer) -> anyhow::Result<Direct> {
     let etcd = cluster.etcd()?;
     let access = EtcdAccess {
         url: etcd.url,
@@ -34,12 +35,12 @@ pub(super) fn direct(cluster: &Cluster) -> anyhow::Result<Direct> {
             key: tls.key,
         }),
     };
-    let simulator = cluster
-        .simulator()
-        .filter(|simulator| simulator.lease_seconds > 0);
-    let leases = simulator.map(|simulator| LeaseTerms {
-        holder: simulator.lease_identity,
-        seconds: simulator.lease_seconds,
+    let leases = Simulation::of(cluster, &printer.warnings())?.and_then(|simulation| {
+        let (holder, duration) = simulation.configuration.leases()?;
+        Some(LeaseTerms {
+            holder: holder.to_owned(),
+            seconds: duration.as_secs(),
+        })
     });
     Ok(Direct::new(access, leases))
 }

@@ -5,14 +5,15 @@ use std::time::Instant;
 
 use anyhow::Context as _;
 use kwok_api::config::Config;
+use kwok_api::flags::Flags;
 use kwok_api::kwokctl::{self, ComponentPatch, ExtraArg, KwokctlConfiguration, Options};
 use kwok_cluster::kubeconfig::UserKubeconfig;
 use kwok_cluster::{Cluster, Created, Creation, Identity};
 use serde_json::Value;
 
-use super::create_flags::OptionFlags;
 use super::start_stop::Limits;
 use crate::context::Context;
+use crate::simulation::{self, Simulation};
 
 #[derive(clap::Args)]
 #[command(
@@ -34,7 +35,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
-    options: OptionFlags,
+    options: Flags<Options>,
 }
 
 fn parse_extra_arg(text: &str) -> Result<(String, ExtraArg), &'static str> {
@@ -55,15 +56,12 @@ fn parse_extra_arg(text: &str) -> Result<(String, ExtraArg), &'static str> {
 
 pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     let began = Instant::now();
-    let flags = args.options.into();
+    let flags = args.options.over(Options::default());
     warn_of_idle_flags(&flags, context)?;
     let config = with_flags(context.kwokctl_config()?, flags, args.extra_args);
+    let planned = simulation::planned(&config, context.config()?)?;
     let creation = Creation {
-        manifests: super::create_stages::check(
-            context.config()?,
-            &config.options,
-            &context.printer,
-        )?,
+        manifests: simulation::prepare(&planned, &context.printer.warnings())?,
         config,
         documents: simulator_documents(context.config()?),
         kubeconfig: UserKubeconfig::locate(args.kubeconfig.as_deref()),
@@ -83,7 +81,19 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     };
     let create =
         async { Ok(kwok_cluster::create(&layout, &creation, printer.progress(), populate).await?) };
-    match args.limits.enforce(context, create).await? {
+    let created = args.limits.enforce(context, create).await?;
+    let (Created::New(cluster) | Created::Existing(cluster, _)) = &created;
+    if let Some(simulation) = Simulation::of(cluster, &printer.warnings())?
+        && let Some(lack) = simulation
+            .lack_of_stages("Node", &cluster.client().await?, &layout)
+            .await?
+    {
+        printer.warn(format_args!(
+            "{lack}\nhint: {}",
+            lack.way_out().unwrap_or_default()
+        ));
+    }
+    match created {
         Created::New(_) => {
             printer.info(format_args!(
                 "The cluster \"{}\" is ready after {:.1?}",

@@ -4,8 +4,6 @@ mod bulk;
 mod completion;
 mod config;
 mod create;
-mod create_flags;
-mod create_stages;
 mod delete;
 mod export;
 mod get;

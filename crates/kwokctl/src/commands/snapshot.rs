@@ -245,7 +245,10 @@ async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
             let client = bulk::connect(&cluster).await?;
             let options = RestoreOptions {
                 filter,
-                direct: args.direct.then(|| bulk::direct(&cluster)).transpose()?,
+                direct: args
+                    .direct
+                    .then(|| bulk::direct(&cluster, printer))
+                    .transpose()?,
             };
             restore_objects(&client, path, &options, context).await?;
         }

@@ -9,12 +9,12 @@ use std::path::PathBuf;
 
 use kwok_api::Document;
 use kwok_api::config::{self, Config};
-use kwok_api::kwokctl::Options;
+use kwok_api::kubelet_step::Wait;
 use kwok_engine::Selection;
 use kwok_engine::builtin::Set;
 
-use super::create_stages;
 use crate::context::Context;
+use crate::simulation;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
@@ -56,7 +56,7 @@ struct BuiltIn {
 /// What `create cluster` would be given by `--config`, these files and `--stages`.
 struct Planned {
     documents: Vec<Document>,
-    options: Options,
+    job_run_for: Wait,
     selection: Selection,
 }
 
@@ -71,14 +71,14 @@ impl Planned {
                 .for_each(|warning| context.printer.warn(warning));
             documents.extend(config.of_kind("Stage").cloned());
         }
-        let options = context.kwokctl_config()?.options;
-        let mut selection = create_stages::selection(&options)?;
+        let planned = simulation::planned(&context.kwokctl_config()?, context.config()?)?;
+        let (job_run_for, mut selection) = (planned.job_run_for(), planned.selection);
         if !built_in.stages.is_empty() {
             selection.sets.clone_from(&built_in.stages);
         }
         Ok(Self {
             documents,
-            options,
+            job_run_for,
             selection,
         })
     }

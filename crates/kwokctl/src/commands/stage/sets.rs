@@ -1,19 +1,14 @@
 //! `kwokctl stage list` and `show`.
 
-use std::sync::Arc;
-
 use anyhow::bail;
 use kwok_api::{Document, nearest, yaml};
-use kwok_client::{Request, Resource};
 use kwok_engine::builtin::Set;
 use kwok_engine::{InForce, Stage};
 use serde_json::{Value, json};
 
 use super::{BuiltIn, Format, Planned};
-use crate::commands::create_stages;
 use crate::context::Context;
-
-const STAGE_OBJECT: &str = "Stage object";
+use crate::simulation::{self, Simulation};
 
 #[derive(clap::Args)]
 pub(crate) struct ListArgs {
@@ -137,36 +132,23 @@ async fn current(context: &Context) -> anyhow::Result<(InForce, String)> {
         ));
     }
     let cluster = context.cluster().await?;
-    let selection = create_stages::selection(cluster.options())?;
-    let of_files = kwok_engine::in_force(cluster.simulator_config().of_kind("Stage"), &selection)?;
-    let objects = cluster
-        .client()
-        .await?
-        .send(Request::list(&Resource::stages(), ""))
-        .await
-        .unwrap_or_else(|error| {
-            context.printer.warn(format_args!(
-                "the cluster's Stage objects are left out, because they cannot be read: {error}"
-            ));
-            Value::Null
-        });
-    let compile = |object: &Value| {
-        let compiled = Stage::compile(&Document::from_value(object.clone(), STAGE_OBJECT));
-        compiled
-            .inspect_err(|error| {
-                context
-                    .printer
-                    .warn(format_args!("not in force: {}", error.message()))
-            })
-            .ok()
-    };
-    let compiled = objects["items"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(compile);
-    Ok((
-        of_files.with(compiled.map(|(stage, _)| Arc::new(stage))),
+    let (whose, reporter) = (
         format!("cluster {}", context.name),
-    ))
+        context.printer.warnings(),
+    );
+    let of_files = match Simulation::of(&cluster, &reporter)? {
+        Some(simulation) => simulation.configuration.stages()?,
+        None => {
+            reporter.warn("the cluster has no simulator, so no stage is in force");
+            return Ok((InForce::default(), whose));
+        }
+    };
+    let objects = simulation::stage_objects(&cluster.client().await?, &reporter).await;
+    let objects = objects.unwrap_or_else(|error| {
+        reporter.warn(format_args!(
+            "the cluster's Stage objects are left out, because they cannot be read: {error}"
+        ));
+        Vec::new()
+    });
+    Ok((of_files.with(objects), whose))
 }

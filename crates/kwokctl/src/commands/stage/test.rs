@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use kwok_api::kubelet_step::Wait;
 use kwok_api::{Document, config, duration, yaml};
 use kwok_engine::timeline::{self, Ending, Scenario, Timeline};
@@ -80,21 +80,12 @@ pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
             .try_for_each(|object| print_round(&stages, object, args.output, context));
     }
 
-    let configured = planned
-        .options
-        .job_run_for
-        .as_deref()
-        .map(str::parse)
-        .transpose();
     let scenario = Scenario {
         start: args.start,
         seed: args.seed.unwrap_or_else(|| rand::random::<u32>().into()),
         delete_after: args.delete_after,
         until: args.until,
-        job_run_for: args
-            .job_run_for
-            .or(configured.map_err(|error| anyhow!("jobRunFor: {error}"))?)
-            .unwrap_or_default(),
+        job_run_for: args.job_run_for.unwrap_or(planned.job_run_for),
     };
     let mut failures = 0;
     for object in &objects {

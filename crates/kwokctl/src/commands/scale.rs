@@ -1,7 +1,5 @@
 //! `kwokctl scale`
 
-mod simulation;
-
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -10,11 +8,16 @@ use kwok_api::config::expand_home;
 use kwok_api::duration;
 use kwok_client::Client;
 use kwok_cluster::Cluster;
-use kwok_load::scale::{self, Blueprint, Naming, Options, Report};
+use kwok_cluster::names::CONTROLLER_MANAGER;
+use kwok_engine::ResourceRef;
+use kwok_engine::builtin::Set;
+use kwok_load::scale::{
+    self, Blueprint, Naming, NodeReadiness, Options, ReadyNodes, Report, SimulatorAddress, Spread,
+};
 
-use self::simulation::Simulation;
 use super::bulk::{self, Meter};
 use crate::context::Context;
+use crate::simulation::Simulation;
 
 const SERIAL_LENGTH: usize = 6;
 
@@ -88,19 +91,23 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         wait: args.wait.filter(|wait| !wait.is_zero()),
         ..Options::default()
     };
-    let client = match kubeconfig {
-        Some(path) => Client::from_kubeconfig(&expand_home(path), "kwokctl").await?,
+    let (client, cluster) = match kubeconfig {
+        Some(path) => (
+            Client::from_kubeconfig(&expand_home(path), "kwokctl").await?,
+            None,
+        ),
         None => {
             let cluster = context.cluster().await?;
             let client = bulk::connect(&cluster).await?;
+            options.spread = args.spread.then_some(Spread::Bound);
             if args.spread || blueprint.kind() == ("v1", "Node") {
-                let simulation = Simulation::of(&cluster, &client).await?;
-                options.node_readiness = simulation.node_readiness;
-                options.ready_nodes = simulation.ready_nodes();
-                options.spread = args.spread.then(|| simulation.spread());
+                anticipate(&mut options, &cluster, &client, context).await?;
             }
-            options.direct = args.direct.then(|| bulk::direct(&cluster)).transpose()?;
-            client
+            options.direct = args
+                .direct
+                .then(|| bulk::direct(&cluster, &context.printer))
+                .transpose()?;
+            (client, Some(cluster))
         }
     };
     kwok_client::work_in_bursts();
@@ -110,7 +117,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         created,
         deleted,
         ..
-    } = apply(&client, &blueprint, &options, context).await?;
+    } = apply(&client, cluster.as_ref(), &blueprint, &options, context).await?;
     context.printer.info(format_args!(
         "Scaled {} to {} in {:.1?}: {created} created, {deleted} deleted, {kept} kept",
         blueprint.set_name(),
@@ -134,23 +141,64 @@ pub(crate) async fn add_nodes(
     };
     let blueprint = Blueprint::new(context.config()?, "node", &[], naming)?;
     let client = cluster.client().await?;
-    let simulation = Simulation::of(cluster, &client).await?;
-    let ready_nodes = simulation.ready_nodes();
-    let options = Options {
+    let mut options = Options {
         replicas: count,
-        // Under the user's own stages a node may never turn Ready, and that is no failure.
-        wait: ready_nodes.is_some().then_some(wait),
-        node_readiness: simulation.node_readiness,
-        ready_nodes,
         ..Options::default()
     };
-    apply(&client, &blueprint, &options, context)
+    anticipate(&mut options, cluster, &client, context).await?;
+    // Under the user's own stages, or none, a node may never turn Ready, and that is no failure.
+    options.wait = options.ready_nodes.is_some().then_some(wait);
+    apply(&client, Some(cluster), &blueprint, &options, context)
         .await
         .map(drop)
 }
 
+/// Lets new objects start as the simulator would leave them, where that is certain.
+async fn anticipate(
+    options: &mut Options,
+    cluster: &Cluster,
+    client: &Client,
+    context: &Context,
+) -> anyhow::Result<()> {
+    options.node_readiness = match cluster.component(CONTROLLER_MANAGER) {
+        Ok(_) => NodeReadiness::Schedulable,
+        Err(_) => NodeReadiness::Ready,
+    };
+    let simulation = Simulation::of(cluster, &context.printer.warnings())?;
+    let Some(simulation) = simulation.filter(Simulation::is_predictable) else {
+        return Ok(());
+    };
+    let (stages, own) = (
+        simulation.stages(client).await?,
+        simulation.configuration.options(),
+    );
+    let [of_nodes, of_pods] =
+        ["Node", "Pod"].map(|kind| stages.of_kind(&ResourceRef::new("v1", kind)));
+    if !of_nodes.stages().is_empty() {
+        let address = SimulatorAddress {
+            name: own.node_name.clone(),
+            ip: own.node_ip.clone(),
+            port: own.node_port,
+        };
+        options.ready_nodes = ReadyNodes::new(&stages, address);
+    }
+    let sets = || of_pods.stages().iter().map(|stage| stage.builtin_set());
+    if sets().next().is_some() && sets().all(|set| set == Some(Set::Kubelet)) {
+        options.spread = options.spread.take().map(|_| Spread::Running);
+    }
+    Ok(())
+}
+
+/// Why objects of this kind may never settle, if the cluster's simulator shows a reason.
+async fn obstacle(cluster: &Cluster, client: &Client, kind: &str) -> Option<kwok_api::Error> {
+    let simulation = Simulation::of(cluster, &Default::default()).ok()??;
+    let lack = simulation.lack_of_stages(kind, client, cluster.layout());
+    lack.await.ok()?
+}
+
 async fn apply(
     client: &Client,
+    cluster: Option<&Cluster>,
     blueprint: &Blueprint,
     options: &Options,
     context: &Context,
@@ -174,11 +222,22 @@ async fn apply(
         "cannot scale {name}: {created} created, {deleted} deleted, {} failed{rest}{failed}",
         failed.count()
     );
-    ensure!(
-        unready.count() == 0,
+    if unready.count() == 0 {
+        return Ok(report);
+    }
+    let message = format!(
         "{} of the set {name} did not settle within {}:{unready}",
         unready.count(),
         duration::format(options.wait.unwrap_or_default())
     );
-    Ok(report)
+    let obstacle = match (cluster, blueprint.kind()) {
+        (Some(cluster), ("v1", kind @ ("Node" | "Pod"))) => obstacle(cluster, client, kind).await,
+        _ => None,
+    };
+    match obstacle {
+        Some(obstacle) => Err(kwok_api::Error::new(format!("{message}\n{obstacle}"))
+            .hint(obstacle.way_out().unwrap_or_default())
+            .into()),
+        None => anyhow::bail!(message),
+    }
 }
