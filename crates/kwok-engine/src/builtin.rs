@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::time::Duration;
 
 use kwok_api::{Diagnostic, Document, yaml};
+use kwok_lang::{Error, did_you_mean};
 
-use crate::error::{Error, did_you_mean};
-use crate::{Selection, Stage};
+pub(crate) const HEARTBEAT_PREFIX: &str = "node-heartbeat";
 
 /// A value of `--stages`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -153,12 +153,16 @@ fn read(files: &[File]) -> Result<Vec<Document>, Diagnostic> {
     Ok(documents)
 }
 
-pub(crate) fn compile(set: Set, selection: &Selection) -> Result<Vec<Arc<Stage>>, Diagnostic> {
-    let asked_for_heartbeat = selection.sets.contains(&Set::Heartbeat);
-    let mut stages = Vec::new();
-    for mut document in read(&set.files(selection.leases && !asked_for_heartbeat))? {
-        if let Some(frequency) = selection.status_frequency.filter(|_| !asked_for_heartbeat)
-            && document.name().starts_with(crate::stage::HEARTBEAT_PREFIX)
+/// The set's Stage documents, with heartbeats no closer together than `status_frequency`.
+pub(crate) fn configured(
+    set: Set,
+    leases: bool,
+    status_frequency: Option<Duration>,
+) -> Result<Vec<Document>, Diagnostic> {
+    let mut documents = read(&set.files(leases))?;
+    for document in &mut documents {
+        if let Some(frequency) = status_frequency
+            && document.name().starts_with(HEARTBEAT_PREFIX)
         {
             let least = u64::try_from(frequency.as_millis())
                 .unwrap_or(u64::MAX)
@@ -171,7 +175,6 @@ pub(crate) fn compile(set: Set, selection: &Selection) -> Result<Vec<Arc<Stage>>
                 *value = value.as_u64().unwrap_or(0).max(least).into();
             }
         }
-        stages.push(Arc::new(Stage::compile(&document)?.0.of_set(set)));
     }
-    Ok(stages)
+    Ok(documents)
 }

@@ -51,7 +51,9 @@ pub fn dry_run<'a>(
 
     let mut reports = Vec::new();
     for (stage, weight) in matches.candidates(&subject, NOW, rng, &mut Vec::new()) {
-        let effects = stage.render_with(&subject, &mut placeholder, NOW, rng)?;
+        let effects = stage
+            .render_with(&subject, &mut placeholder, NOW, rng)
+            .map_err(|error| stage.error(error))?;
         let mut next: Vec<Value> = effects
             .into_iter()
             .filter_map(|effect| action(effect, object))

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::stage::fixed_rng;
+use crate::stage::{Requirement, fixed_rng};
 use crate::{Stage, Subject};
 
 /// One stage, tested against one object. `Display` gives an indented block of lines.
@@ -36,7 +36,7 @@ impl StageReport {
         let requirements: Vec<_> = match stage.selector() {
             Some(selector) => selector
                 .iter()
-                .map(|item| item.report(subject, now, &mut fixed_rng()))
+                .map(|item| RequirementReport::new(item, subject, now))
                 .collect(),
             None => vec![RequirementReport {
                 requirement: "the stage has a selector".into(),
@@ -50,6 +50,29 @@ impl StageReport {
             matches: requirements.iter().all(|requirement| requirement.holds),
             kubelet: stage.kubelet().is_some(),
             requirements,
+        }
+    }
+}
+
+impl RequirementReport {
+    fn new(requirement: &Requirement, subject: &Subject, now: Timestamp) -> Self {
+        let outcome = requirement.holds(subject, now, &mut fixed_rng());
+        let found = match requirement {
+            Requirement::Pair { map, key, .. } => {
+                Ok(vec![subject.object()["metadata"][map][key].clone()])
+            }
+            Requirement::Jq { program, .. } => program.run(subject.object(), now),
+            Requirement::Cel(_) => outcome.clone().map(|holds| vec![holds.into()]),
+        };
+        Self {
+            requirement: requirement.to_string(),
+            holds: outcome.unwrap_or(false),
+            error: found.as_ref().err().map(ToString::to_string),
+            found: found
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|value| !value.is_null())
+                .collect(),
         }
     }
 }

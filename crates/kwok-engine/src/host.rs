@@ -1,6 +1,7 @@
 //! The template functions that ask the simulator something.
 
 use jiff::Timestamp;
+use kwok_lang::host_functions::{ANY_KIND, NODE, POD};
 use serde_json::Value;
 
 use crate::ResourceRef;
@@ -24,33 +25,11 @@ pub trait Host {
     fn pod_ips(&mut self, node: &str) -> Result<Vec<String>, String>;
 }
 
-const ANY_KIND: &[&str] = &["StartTime"];
-const NODE: &[&str] = &["StartTime", "NodeIP", "NodeName", "NodePort"];
-const POD: &[&str] = &[
-    "StartTime",
-    "NodeIP",
-    "NodeIPsWith",
-    "NodeIPWith",
-    "PodIP",
-    "PodIPsWith",
-    "PodIPWith",
-];
-
 pub(crate) fn function_names(resource: &ResourceRef) -> &'static [&'static str] {
     match (resource.is_pod(), resource.is_node()) {
         (true, _) => POD,
         (_, true) => NODE,
         _ => ANY_KIND,
-    }
-}
-
-/// The kind of stage in which `function` exists, if it is one of these.
-pub(crate) fn kind_offering(function: &str) -> Option<&'static str> {
-    match (POD.contains(&function), NODE.contains(&function)) {
-        (true, true) => Some("Pod and Node"),
-        (true, false) => Some("Pod"),
-        (false, true) => Some("Node"),
-        (false, false) => None,
     }
 }
 

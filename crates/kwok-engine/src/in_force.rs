@@ -79,9 +79,18 @@ pub fn in_force<'a>(
         warnings,
     };
     for set in sets {
-        result = result.with(builtin::compile(set, selection)?);
+        result = result.with(compile_set(set, selection)?);
     }
     Ok(result.with(own))
+}
+
+fn compile_set(set: Set, selection: &Selection) -> Result<Vec<Arc<Stage>>, Diagnostic> {
+    let documents = match selection.sets.contains(&Set::Heartbeat) {
+        true => builtin::configured(set, false, None)?,
+        false => builtin::configured(set, selection.leases, selection.status_frequency)?,
+    };
+    let compile = |document| Ok(Arc::new(Stage::compile(document)?.0.of_set(set)));
+    documents.iter().map(compile).collect()
 }
 
 impl InForce {

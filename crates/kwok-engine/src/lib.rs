@@ -9,39 +9,32 @@
 //! [`Effect`]s to carry out.
 
 pub mod builtin;
-mod cel;
 mod dry_run;
 mod effect;
 mod error;
 mod explain;
-mod go;
 mod host;
 mod in_force;
-pub mod jq;
 pub mod kubelet;
-mod limits;
 mod lint;
 mod matching;
 pub mod metrics;
 pub mod patch;
+mod released;
+mod resource;
 mod schedule;
-mod schema;
 mod stage;
-mod subject;
-mod template;
-#[cfg(test)]
-mod testing;
 pub mod timeline;
 
 pub use dry_run::dry_run;
 pub use effect::{Apply, Effect, Event, Finalizers, Patch, PatchType};
-pub use error::{Error, StageError};
+pub use error::StageError;
 pub use explain::{RequirementReport, StageReport};
 pub use host::Host;
 pub use in_force::{InForce, Selection, in_force};
+pub use kwok_lang::{Error, Functions, Subject, Template, jq};
 pub use lint::lint;
 pub use matching::{Choice, KubeletStage, Matches, StageSet};
+pub use resource::ResourceRef;
 pub use schedule::{Decision, Model, Schedule, Turn};
-pub use stage::{ResourceRef, Stage};
-pub use subject::Subject;
-pub use template::{Functions, Template};
+pub use stage::Stage;

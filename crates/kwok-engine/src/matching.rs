@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use kwok_api::kubelet_step::KubeletStep;
 use rand::{Rng, RngCore};
 
+use crate::stage::Reading;
 use crate::{Stage, StageError, StageReport, Subject};
 
 /// The stages of one kind.
@@ -26,6 +27,8 @@ pub struct Matches {
     pub kubelet: Option<KubeletStage>,
     /// Selectors that could not be evaluated. Their stages do not match; the others are unaffected.
     pub errors: Vec<StageError>,
+    /// The stages whose selector, weight or delay was stopped for looping or growing.
+    pub(crate) at_limit: Vec<Arc<Stage>>,
     fingerprint: u64,
 }
 
@@ -72,8 +75,14 @@ impl StageSet {
         for stage in &self.stages {
             match (stage.matches(subject, now, rng), stage.kubelet()) {
                 (Ok(false), _) => {}
-                (Err(error), _) => matches.errors.push(error),
+                (Err(error), _) => {
+                    matches
+                        .at_limit
+                        .extend(error.is_limit().then(|| stage.clone()));
+                    matches.errors.push(stage.error(error));
+                }
                 (Ok(true), Some(step)) => {
+                    matches.read_inputs(stage, subject, |_| {});
                     // No draw here: a pod must stay with one step from event to event.
                     let weight = stage.weight(subject, now, rng, &mut matches.errors);
                     let rank = Some((
@@ -92,7 +101,7 @@ impl StageSet {
                 (Ok(true), None) => {
                     let mut hasher = DefaultHasher::new();
                     stage.content_hash().hash(&mut hasher);
-                    stage.hash_inputs(subject, &mut hasher);
+                    matches.read_inputs(stage, subject, |reading| reading.hash_into(&mut hasher));
                     // A sum, so that the order of the stages does not count.
                     matches.fingerprint = matches.fingerprint.wrapping_add(hasher.finish());
                     matches.stages.push(stage.clone());
@@ -112,6 +121,20 @@ impl StageSet {
 }
 
 impl Matches {
+    fn read_inputs(
+        &mut self,
+        stage: &Arc<Stage>,
+        subject: &Subject,
+        mut each: impl FnMut(&Reading),
+    ) {
+        let mut at_limit = false;
+        for reading in stage.readings(subject) {
+            at_limit |= matches!(reading, Reading::Limit(_));
+            each(&reading);
+        }
+        self.at_limit.extend(at_limit.then(|| stage.clone()));
+    }
+
     /// Changes when the ordinary stages that match, their content, or the values that their weights
     /// and delays read change. Time and chance do not change it.
     pub fn fingerprint(&self) -> u64 {

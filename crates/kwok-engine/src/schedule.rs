@@ -71,6 +71,18 @@ impl Schedule {
         rng: &mut dyn RngCore,
         model: &mut Model,
     ) -> Decision {
+        self.decide(stages, object, now, rng, model).0
+    }
+
+    /// As [`Self::next`], and also gives the stages whose selector, weight or delay was stopped at a limit.
+    pub fn decide(
+        &mut self,
+        stages: &StageSet,
+        object: &Value,
+        now: Timestamp,
+        rng: &mut dyn RngCore,
+        model: &mut Model,
+    ) -> (Decision, Vec<Arc<Stage>>) {
         let subject = Subject::new(object);
         let mut matches = stages.matching(&subject, now, rng);
         let problems = std::mem::take(&mut matches.errors);
@@ -86,7 +98,7 @@ impl Schedule {
         if let Some(waiting) = &self.waiting {
             if waiting.due <= now {
                 decision.turn = Turn::Stage(waiting.stage.clone());
-                return decision;
+                return (decision, matches.at_limit);
             }
             wake = Some(waiting.due);
         }
@@ -101,11 +113,11 @@ impl Schedule {
                 decision.idle_kubelet = Some(outcome);
             } else if !self.model_spent && !self.would_overtake(&outcome, object, now, rng) {
                 decision.turn = Turn::Kubelet(outcome);
-                return decision;
+                return (decision, matches.at_limit);
             }
         }
         decision.turn = wake.map_or(Turn::Rest, Turn::Wait);
-        decision
+        (decision, matches.at_limit)
     }
 
     fn choose(

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Input;
 use super::clock::{self, NEVER, Nanos, SECOND};
-use super::container::Role;
 use super::pod::{items, text};
+use super::role::Role;
 
 const PREFIX: &str = "kwok.sim/";
 const SIGTERM_EXIT: Exit = Exit::Code(143);

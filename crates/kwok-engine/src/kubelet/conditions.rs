@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::clock::{self, Nanos};
-use super::container::{Container, Role};
+use super::container::Container;
 use super::pod::{Pod, items, text};
+use super::role::Role;
 use super::stop::{Ending, Verdict};
 
 /// In the order in which a kubelet lists them, after everyone else's.

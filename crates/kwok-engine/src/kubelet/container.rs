@@ -8,25 +8,7 @@ use serde_json::{Value, json};
 use super::behaviour::Behaviour;
 use super::clock::{self, Memory, Moment, Nanos};
 use super::pod::text;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    Init,
-    Sidecar,
-    App,
-    Ephemeral,
-}
-
-impl Role {
-    /// The list in the pod's spec, and the one in its status.
-    pub(super) fn lists(self) -> (&'static str, &'static str) {
-        match self {
-            Role::Init | Role::Sidecar => ("initContainers", "initContainerStatuses"),
-            Role::App => ("containers", "containerStatuses"),
-            Role::Ephemeral => ("ephemeralContainers", "ephemeralContainerStatuses"),
-        }
-    }
-}
+use super::role::Role;
 
 #[derive(Clone)]
 pub(super) enum State<'a> {

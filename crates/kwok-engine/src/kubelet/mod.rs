@@ -10,6 +10,7 @@ mod clock;
 mod conditions;
 mod container;
 mod pod;
+mod role;
 mod start;
 mod status;
 mod stop;

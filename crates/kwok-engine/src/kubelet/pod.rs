@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::behaviour::{self, Behaviour};
 use super::clock::{self, Memory, Moment, NEVER, Nanos, SECOND};
-use super::container::{self, Container, Role, State};
+use super::container::{self, Container, State};
+use super::role::Role;
 use super::{Event, Input, Outcome};
 
 /// How long the apiserver gets to remove a pod that nothing holds, before it is asked again.

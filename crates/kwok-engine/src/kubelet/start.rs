@@ -6,8 +6,9 @@ use std::time::Duration;
 use kwok_api::kubelet_step::ImagePull;
 
 use super::clock::{NEVER, Nanos, SECOND};
-use super::container::{Container, ImageError, Role, Run, State};
+use super::container::{Container, ImageError, Run, State};
 use super::pod::{Pod, text};
+use super::role::Role;
 use super::stop;
 
 const FIRST_BACK_OFF: Nanos = 10 * SECOND;

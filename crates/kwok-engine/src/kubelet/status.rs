@@ -10,8 +10,9 @@ use serde_json::{Map, Value, json};
 use super::behaviour::{digest, hash};
 use super::clock;
 use super::conditions::{self, OWNED};
-use super::container::{Container, Role, State};
+use super::container::{Container, State};
 use super::pod::{Pod, items, text};
+use super::role::Role;
 use super::stop::{DEADLINE_MESSAGE, DEADLINE_REASON, Ending, Verdict};
 
 type Object = Map<String, Value>;

@@ -4,8 +4,9 @@
 use kwok_api::kubelet_step::Exit;
 
 use super::clock::{self, NEVER, Nanos, SECOND};
-use super::container::{Container, Role, State};
+use super::container::{Container, State};
 use super::pod::{Pod, text};
+use super::role::Role;
 
 pub(super) const DEADLINE_REASON: &str = "DeadlineExceeded";
 pub(super) const DEADLINE_MESSAGE: &str =

@@ -3,11 +3,18 @@
 use kwok_api::metrics::{self as api, MetricSpec};
 use kwok_api::pod_rules::RuleObject;
 use kwok_api::{Diagnostic, Document};
+use kwok_lang::cel::Program;
 
-use super::{Compiler, Dimension, Gives, message_about, scrape};
-use crate::cel::Program;
+use super::{Compiler, Dimension, Gives, message_about};
 
 const NODE_NAME: &str = "{nodeName}";
+/// What a scrape answers, besides CEL's own functions.
+const FUNCTIONS: &[&str] = &[
+    "Usage",
+    "CumulativeUsage",
+    "StartedContainersTotal",
+    "startedContainersTotal",
+];
 
 pub struct Metric {
     pub(super) name: String,
@@ -125,7 +132,7 @@ fn family(given: api::Family, path: &str, document: &Document) -> Result<Family,
     let compiler = Compiler {
         document,
         dimension,
-        functions: scrape::FUNCTIONS,
+        functions: FUNCTIONS,
     };
 
     let mut labels: Vec<(String, Program)> = Vec::new();

@@ -5,13 +5,13 @@ mod scrape;
 mod usage;
 
 use kwok_api::{Diagnostic, Document, Quantity, yaml};
+use kwok_lang::cel::{Program, Value};
+use kwok_lang::schema::{CONTAINER, NODE, POD};
+use kwok_lang::{Result, bail};
 
 pub use self::metric::Metric;
 pub use self::scrape::{Exposition, Scrape, Totals};
 pub use self::usage::Usage;
-use crate::cel::{Program, Value};
-use crate::error::{Result, bail};
-use crate::schema::{CONTAINER, NODE, POD};
 
 /// The Metric that serves what a kubelet's `/metrics/resource` does, and the ClusterResourceUsage
 /// that reads a pod's usage from its annotations.

@@ -4,22 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use kwok_api::Quantity;
+use kwok_lang::cel::{Program, Value};
+use kwok_lang::go::format_float;
+use kwok_lang::schema::Schema;
+use kwok_lang::{Result, bail};
 use rand::RngCore;
 use serde_json::Value as Json;
 
 use super::metric::{Family, Samples};
 use super::{Dimension, Metric, Usage, as_number, containers, name};
-use crate::cel::{Program, Value};
-use crate::error::{Result, bail};
-use crate::go::format_float;
-use crate::schema::Schema;
-
-pub(super) const FUNCTIONS: &[&str] = &[
-    "Usage",
-    "CumulativeUsage",
-    "StartedContainersTotal",
-    "startedContainersTotal",
-];
 
 /// One node as it stands.
 pub struct Scrape<'a> {

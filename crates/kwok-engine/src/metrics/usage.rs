@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kwok_api::metrics::ContainerUsage;
 use kwok_api::{Diagnostic, Document, Quantity};
+use kwok_lang::cel::{Program, Value};
+use kwok_lang::{Result, bail};
 use rand::RngCore;
 use serde_json::Value as Json;
 
 use super::{Compiler, Dimension, Gives, as_number, message_about, name};
-use crate::cel::{Program, Value};
-use crate::error::{Result, bail};
 
 /// How much of each resource some containers use. Cheap to clone.
 #[derive(Clone)]

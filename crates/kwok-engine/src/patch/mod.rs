@@ -2,10 +2,9 @@
 
 mod strategic;
 
+use kwok_lang::{Error, Result};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::schema::Schema;
 use crate::{Patch, PatchType, ResourceRef};
 
 /// The object after the patch. A patch to the `status` subresource changes only the status and
@@ -14,7 +13,7 @@ use crate::{Patch, PatchType, ResourceRef};
 /// Pods and Nodes are recognised by their `kind`, and come back without the zero values that the
 /// server drops. Strategic patches use the merge keys of those two kinds and of `metadata`.
 pub fn apply(object: &Value, patch: &Patch) -> Result<Value> {
-    let schema = Schema::of(&ResourceRef::of(object));
+    let schema = ResourceRef::of(object).schema();
     let mut result = object.clone();
     merge_into(&mut result, patch)?;
     let kept = match patch.subresource.as_deref() {
@@ -39,7 +38,7 @@ pub fn apply(object: &Value, patch: &Patch) -> Result<Value> {
 ///
 /// A patch that cannot be applied, such as a JSON patch whose path is absent, is an error.
 pub fn changes(object: &Value, patch: &Patch) -> Result<bool> {
-    let schema = Schema::of(&ResourceRef::of(object));
+    let schema = ResourceRef::of(object).schema();
     let unknown_merge_keys =
         patch.r#type == PatchType::Strategic && schema.is_none() && has_list(&patch.body);
     // Other subresources, such as `scale`, have a shape of their own.
@@ -84,7 +83,7 @@ fn merge_into(object: &mut Value, patch: &Patch) -> Result<()> {
                 })?;
                 // Each `copy` can double the object.
                 if matches!(operation, json_patch::PatchOperation::Copy(_)) {
-                    crate::limits::check_size(crate::limits::json_size(object))?;
+                    kwok_lang::limits::check_size(kwok_lang::limits::json_size(object))?;
                 }
             }
             Ok(())

@@ -1,8 +1,7 @@
 //! Strategic merge patch, with the merge keys of Pod and Node.
 
+use kwok_lang::{Result, bail};
 use serde_json::{Map, Value};
-
-use crate::error::{Result, bail};
 
 const DIRECTIVE: &str = "$patch";
 

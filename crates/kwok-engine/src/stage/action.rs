@@ -1,11 +1,11 @@
 //! Turns a stage's steps into effects.
 
 use jiff::Timestamp;
+use kwok_lang::jq::type_name;
+use kwok_lang::{Result, bail};
 use rand::RngCore;
 use serde_json::{Value, json};
 
-use crate::error::{Result, bail};
-use crate::jq::type_name;
 use crate::{Apply, Effect, Functions, Patch, PatchType, Template};
 
 pub(super) enum Action {
@@ -64,7 +64,7 @@ impl Action {
                     })))
                 }
             });
-        effect.map_err(|error| crate::Error::new(format!("{}: {error}", write.path)))
+        effect.map_err(|error| error.in_program(&write.path))
     }
 }
 

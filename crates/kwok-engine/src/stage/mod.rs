@@ -7,7 +7,6 @@ mod source;
 mod timing;
 
 use std::fmt;
-use std::hash::Hasher;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -15,63 +14,15 @@ use kwok_api::kubelet_step::KubeletStep;
 use kwok_api::{Diagnostic, Document};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
-use serde_json::Value;
 
 use self::action::Action;
 pub(crate) use self::compile::Dialect;
 pub(crate) use self::selector::Requirement;
+pub(crate) use self::source::Reading;
 pub(crate) use self::timing::Wait;
 use self::timing::{Delay, Weight};
-use crate::builtin::Set;
-use crate::{Effect, Finalizers, Functions, Host, StageError, Subject, host};
-
-pub(crate) const HEARTBEAT_PREFIX: &str = "node-heartbeat";
-
-/// The kind of object that a stage applies to.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ResourceRef {
-    pub api_version: String,
-    pub kind: String,
-}
-
-impl ResourceRef {
-    pub fn new(api_version: &str, kind: &str) -> Self {
-        let api_version = if api_version.is_empty() {
-            "v1"
-        } else {
-            api_version
-        };
-        Self {
-            api_version: api_version.to_owned(),
-            kind: kind.to_owned(),
-        }
-    }
-
-    /// The kind that an object says it has.
-    pub fn of(object: &Value) -> Self {
-        Self::new(
-            object["apiVersion"].as_str().unwrap_or_default(),
-            object["kind"].as_str().unwrap_or_default(),
-        )
-    }
-
-    pub fn is_pod(&self) -> bool {
-        self.api_version == "v1" && self.kind == "Pod"
-    }
-
-    pub fn is_node(&self) -> bool {
-        self.api_version == "v1" && self.kind == "Node"
-    }
-}
-
-impl fmt::Display for ResourceRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.api_version.as_str() {
-            "v1" => f.write_str(&self.kind),
-            api_version => write!(f, "{} ({api_version})", self.kind),
-        }
-    }
-}
+use crate::builtin::{HEARTBEAT_PREFIX, Set};
+use crate::{Effect, Error, Finalizers, Functions, Host, ResourceRef, StageError, Subject, host};
 
 /// A Stage whose selectors, expressions and templates have all compiled.
 pub struct Stage {
@@ -150,6 +101,18 @@ impl Stage {
         now: Timestamp,
         rng: &mut dyn RngCore,
     ) -> Result<Vec<Effect>, StageError> {
+        self.effects(subject, host, now, rng)
+            .map_err(|error| self.error(error))
+    }
+
+    /// As [`Self::render`], with an error that knows whether it [is a limit](Error::is_limit).
+    pub fn effects(
+        &self,
+        subject: &Subject,
+        host: &mut dyn Host,
+        now: Timestamp,
+        rng: &mut dyn RngCore,
+    ) -> Result<Vec<Effect>, Error> {
         self.render_with(
             subject,
             &mut |function, args| host::call(host, function, args),
@@ -164,14 +127,10 @@ impl Stage {
         functions: &mut Functions,
         now: Timestamp,
         rng: &mut dyn RngCore,
-    ) -> Result<Vec<Effect>, StageError> {
+    ) -> Result<Vec<Effect>, Error> {
         let mut effects = Vec::with_capacity(self.actions.len());
         for action in &self.actions {
-            effects.extend(
-                action
-                    .render(subject.object(), functions, now, rng)
-                    .map_err(|error| self.error(error))?,
-            );
+            effects.extend(action.render(subject.object(), functions, now, rng)?);
         }
         Ok(effects)
     }
@@ -185,14 +144,14 @@ impl Stage {
         subject: &Subject,
         now: Timestamp,
         rng: &mut dyn RngCore,
-    ) -> Result<bool, StageError> {
+    ) -> Result<bool, Error> {
         let Some(selector) = &self.selector else {
             return Ok(false);
         };
         for requirement in selector {
             if !requirement
                 .holds(subject, now, rng)
-                .map_err(|error| self.error(error.within(requirement)))?
+                .map_err(|error| error.within(requirement))?
             {
                 return Ok(false);
             }
@@ -236,17 +195,16 @@ impl Stage {
         })
     }
 
-    /// Hashes what the weight and delay read from the object.
-    pub(crate) fn hash_inputs(&self, subject: &Subject, hasher: &mut impl Hasher) {
+    /// What the weight and delay read from the object, apart from time and chance.
+    pub(crate) fn readings(&self, subject: &Subject) -> impl Iterator<Item = Reading> {
         let delay = self
             .delay
             .iter()
             .flat_map(|delay| [&delay.duration_from, &delay.jitter_from]);
-        for source in delay.chain([&self.weight.source]).flatten() {
-            source
-                .read(subject, Timestamp::UNIX_EPOCH, &mut fixed_rng())
-                .hash_into(hasher);
-        }
+        delay
+            .chain([&self.weight.source])
+            .flatten()
+            .map(|source| source.read(subject, Timestamp::UNIX_EPOCH, &mut fixed_rng()))
     }
 
     pub(crate) fn finalizer_edits(&self) -> impl Iterator<Item = &Finalizers> {
@@ -256,7 +214,9 @@ impl Stage {
         })
     }
 
-    pub(crate) fn error(&self, message: impl ToString) -> StageError {
+    /// A problem of this stage's.
+    #[doc(hidden)]
+    pub fn error(&self, message: impl ToString) -> StageError {
         StageError {
             stage: self.name.clone(),
             message: message.to_string(),

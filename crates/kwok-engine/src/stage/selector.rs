@@ -3,11 +3,12 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use kwok_lang::cel;
+use kwok_lang::{Result, bail};
 use rand::RngCore;
 use serde_json::Value;
 
-use crate::error::{Result, bail};
-use crate::{RequirementReport, Subject, cel, jq};
+use crate::{Subject, jq};
 
 pub(crate) enum Requirement {
     /// `map` is `labels` or `annotations`.
@@ -80,30 +81,6 @@ impl Requirement {
                 cel::Value::Bool(holds) => Ok(holds),
                 other => bail!("gave {} where a bool is needed", other.type_name()),
             },
-        }
-    }
-
-    pub(crate) fn report(
-        &self,
-        subject: &Subject,
-        now: Timestamp,
-        rng: &mut dyn RngCore,
-    ) -> RequirementReport {
-        let outcome = self.holds(subject, now, rng);
-        let found = match self {
-            Self::Pair { map, key, .. } => Ok(vec![subject.object()["metadata"][map][key].clone()]),
-            Self::Jq { program, .. } => program.run(subject.object(), now),
-            Self::Cel(_) => outcome.clone().map(|holds| vec![holds.into()]),
-        };
-        RequirementReport {
-            requirement: self.to_string(),
-            holds: outcome.unwrap_or(false),
-            error: found.as_ref().err().map(ToString::to_string),
-            found: found
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|value| !value.is_null())
-                .collect(),
         }
     }
 

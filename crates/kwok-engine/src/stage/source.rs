@@ -4,10 +4,11 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use jiff::{SignedDuration, Timestamp};
+use kwok_lang::cel;
 use rand::RngCore;
 use serde_json::Value;
 
-use crate::{Subject, cel, jq};
+use crate::{Error, Subject, jq};
 
 pub(super) enum Source {
     Jq(jq::Program),
@@ -15,7 +16,7 @@ pub(super) enum Source {
 }
 
 /// What a source gave.
-pub(super) enum Reading {
+pub(crate) enum Reading {
     Absent,
     Text(String),
     /// A jq number. It has no unit, so it can be a weight but not a duration.
@@ -25,6 +26,8 @@ pub(super) enum Reading {
     Time(Timestamp),
     /// A value of no useful type, or the reason that there is none.
     Unusable(String),
+    /// The program was stopped for looping or growing.
+    Limit(Error),
 }
 
 impl Source {
@@ -46,9 +49,7 @@ impl Source {
                 });
                 match outcome {
                     Ok(()) => first,
-                    Err(failure) if failure.is_limit() => {
-                        Reading::Unusable(crate::Error::from(failure).to_string())
-                    }
+                    Err(failure) if failure.is_limit() => Reading::Limit(failure.into()),
                     Err(_) => Reading::Absent,
                 }
             }
@@ -64,6 +65,7 @@ impl Source {
                 Ok(cel::Value::Timestamp(time)) if time == cel::zero_time() => Reading::Absent,
                 Ok(cel::Value::Timestamp(time)) => Reading::Time(time),
                 Ok(other) => Reading::Unusable(format!("gave {}", other.type_name())),
+                Err(error) if error.is_limit() => Reading::Limit(error),
                 Err(error) => Reading::Unusable(format!("failed: {error}")),
             },
         }
@@ -75,10 +77,10 @@ impl Source {
 }
 
 impl Reading {
-    pub(super) fn hash_into(&self, hasher: &mut impl Hasher) {
+    pub(crate) fn hash_into(&self, hasher: &mut impl Hasher) {
         std::mem::discriminant(self).hash(hasher);
         match self {
-            Self::Absent => {}
+            Self::Absent | Self::Limit(_) => {}
             Self::Text(text) | Self::Unusable(text) => text.hash(hasher),
             Self::Number(number) => number.to_bits().hash(hasher),
             Self::Nanoseconds(nanoseconds) => nanoseconds.hash(hasher),

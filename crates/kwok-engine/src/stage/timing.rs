@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use kwok_lang::go::{format_duration, parse_duration, parse_integer};
 use rand::{Rng, RngCore};
 
 use super::source::{Reading, Source};
 use crate::Subject;
-use crate::go::{format_duration, parse_duration, parse_integer};
 
 pub(super) struct Weight {
     pub(super) source: Option<Source>,
@@ -28,6 +28,12 @@ impl Weight {
         let weight = match source.read(subject, now, rng) {
             Reading::Absent => return Some(self.fallback),
             Reading::Unusable(_) if !source.is_cel() => return Some(self.fallback),
+            Reading::Limit(error) if !source.is_cel() => {
+                warn(format!(
+                    "the weight `{source}` {error}; the stage's own value is used"
+                ));
+                return Some(self.fallback);
+            }
             Reading::Text(text) => parse_integer(&text)
                 .map(i128::from)
                 .ok_or(format!("gave {text:?}, not an integer")),
@@ -35,6 +41,7 @@ impl Weight {
             Reading::Nanoseconds(number) => Ok(number),
             Reading::Time(_) => Err("gave a timestamp".to_owned()),
             Reading::Unusable(why) => Err(why),
+            Reading::Limit(error) => Err(error.to_string()),
         };
         weight
             .and_then(|weight| {
@@ -151,6 +158,7 @@ fn bound(reading: Reading, now: Timestamp) -> Result<Bound, String> {
         Reading::Nanoseconds(nanoseconds) => nanoseconds,
         Reading::Time(time) => until(time),
         Reading::Unusable(why) => return Err(why),
+        Reading::Limit(error) => return Err(error.to_string()),
     };
     // Go's durations end at 292 years, and so do ours: a caller can add any wait to the time.
     Ok(match u64::try_from(nanoseconds.min(i64::MAX.into())) {

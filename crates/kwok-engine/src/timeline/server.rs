@@ -1,12 +1,11 @@
 //! Stands in for the API server and the simulator's node while an object is played.
 
 use jiff::{SignedDuration, Timestamp};
+use kwok_lang::limits::{check_size, json_size};
+use kwok_lang::{Result, bail};
 use rand::{Rng, RngCore};
 use serde_json::{Value, json};
 
-use crate::error::{Result, bail};
-use crate::limits::{check_size, json_size};
-use crate::schema::Schema;
 use crate::{Effect, Host, ResourceRef, patch};
 
 pub(super) struct Server {
@@ -39,7 +38,7 @@ impl Server {
         };
         json_patch::merge(&mut object, &defaults);
         fill(&mut object, given);
-        if let Some(schema) = Schema::of(&resource) {
+        if let Some(schema) = resource.schema() {
             // Templates rely on the empty strings that the server always writes in a status.
             let status = object["status"].take();
             schema.normalise(&mut object);

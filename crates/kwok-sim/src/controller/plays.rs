@@ -115,7 +115,7 @@ impl Controller {
             key,
             may_allocate: true,
         };
-        let rendered = stage.render(
+        let rendered = stage.effects(
             &Subject::new(object),
             &mut surroundings,
             clock.now(),
@@ -125,6 +125,7 @@ impl Controller {
             Err(error) if error.is_limit() => self.quarantine.render_hit_limit(stage.name(), clock),
             _ => self.quarantine.render_worked(stage.name()),
         }
+        let rendered = rendered.map_err(|error| stage.error(error));
         let step = |effect| match effect {
             Effect::Event(event) => Step::Event(Event {
                 source: Source::Stage,

@@ -173,21 +173,22 @@ impl Controller {
             key,
             may_allocate,
         };
-        let decision = activity.schedule.next(
+        let (decision, at_limit) = activity.schedule.decide(
             &self.stages,
             object,
             now,
             &mut self.rng,
             &mut |step, hold, memory| surroundings.step_kubelet(object, now, (step, hold, memory)),
         );
-        for problem in decision.problems {
-            if problem.is_limit()
-                && self
-                    .quarantine
-                    .selector_hit_limit(&problem.stage, self.context.clock)
+        for stage in at_limit {
+            if self
+                .quarantine
+                .selector_hit_limit(stage.name(), self.context.clock)
             {
                 self.stages = self.quarantine.without_suspended(&self.in_force);
             }
+        }
+        for problem in decision.problems {
             self.report(object, activity, "StageWarning", problem.to_string());
         }
         if let Some(note) = decision

@@ -7,15 +7,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use kwok_api::{Diagnostic, Document, stage as api};
+use kwok_lang::cel;
+use kwok_lang::did_you_mean;
+use kwok_lang::schema::Schema;
 
+use super::Stage;
 use super::action::Action;
 use super::selector::{Operator, Requirement};
 use super::source::Source;
 use super::timing::{Delay, Weight, jitter_below_duration};
-use super::{ResourceRef, Stage};
-use crate::error::did_you_mean;
-use crate::schema::Schema;
-use crate::{Error, cel, host, jq};
+use crate::{Error, ResourceRef, host, jq};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -40,7 +41,7 @@ pub(super) fn stage(document: &Document, dialect: Dialect) -> Result<(Stage, Vec
     let (api::Stage { spec, .. }, unknown_fields) = document.decode()?;
     let resource = ResourceRef::new(&spec.resource_ref.api_group, &spec.resource_ref.kind);
     let (schema, functions) = match dialect {
-        Dialect::Live => (Schema::of(&resource), host::function_names(&resource)),
+        Dialect::Live => (resource.schema(), host::function_names(&resource)),
         Dialect::Placeholders(functions) => (None, functions),
     };
     let mut compiler = Compiler {

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::builtins::append;
+use super::text::append;
 use super::value::Val;
 use crate::error::Result;
 use crate::go::{format_float, quote, two_digit_exponent};

@@ -43,7 +43,7 @@ impl Budget {
     }
 }
 
-pub(crate) fn check_size(size: usize) -> Result<()> {
+pub fn check_size(size: usize) -> Result<()> {
     if size > MAX_SIZE {
         return Err(Error::limit(format_args!(
             "{} MiB for a value or output",
@@ -72,7 +72,7 @@ pub(crate) fn check_program_length(source: &str) -> Result<()> {
 }
 
 /// The size of a JSON value, as [`check_size`] counts it.
-pub(crate) fn json_size(value: &serde_json::Value) -> usize {
+pub fn json_size(value: &serde_json::Value) -> usize {
     use serde_json::Value;
     match value {
         Value::String(text) => text.len(),

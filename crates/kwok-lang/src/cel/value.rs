@@ -13,7 +13,7 @@ use crate::limits::{Budget, ITEM_SIZE, check_size, deeper, json_size};
 use crate::schema::Schema;
 
 #[derive(Debug, Clone)]
-pub(crate) enum Value<'a> {
+pub enum Value<'a> {
     Null,
     Bool(bool),
     Int(i64),
@@ -34,7 +34,7 @@ pub(crate) enum Value<'a> {
 }
 
 /// Go's zero `time.Time`.
-pub(crate) fn zero_time() -> Timestamp {
+pub fn zero_time() -> Timestamp {
     Timestamp::constant(-62_135_596_800, 0)
 }
 
@@ -72,7 +72,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(crate) fn type_name(&self) -> &'static str {
+    pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "null_type",
             Self::Bool(_) => "bool",

@@ -6,8 +6,8 @@ use rand::seq::SliceRandom;
 use crate::error::Result;
 use crate::go::quote;
 use crate::limits::{self, ITEM_SIZE, check_size};
-use crate::template::builtins::{append, join};
 use crate::template::function::{Call, Function, MANY, function as f};
+use crate::template::text::{append, join};
 use crate::template::value::Val;
 
 pub(super) static FUNCTIONS: &[Function] = &[

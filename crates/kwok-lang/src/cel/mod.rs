@@ -18,15 +18,15 @@ use ::cel::parser::Parser;
 use jiff::Timestamp;
 use rand::RngCore;
 
-pub(crate) use self::value::{Value, zero_time};
+pub use self::value::{Value, zero_time};
 use crate::error::{Error, Result, bail};
 use crate::limits::{check_program_length, on_large_stack};
 use crate::schema::Schema;
 
 /// Answers calls of the functions named in [`Program::compile`]. A method's receiver comes first.
-pub(crate) type Functions<'f> = dyn FnMut(&str, &[Value], &mut dyn RngCore) -> Result<f64> + 'f;
+pub type Functions<'f> = dyn FnMut(&str, &[Value], &mut dyn RngCore) -> Result<f64> + 'f;
 
-pub(crate) struct Program {
+pub struct Program {
     source: String,
     tree: IdedExpr,
     variables: Vec<(&'static str, &'static Schema)>,
@@ -35,12 +35,12 @@ pub(crate) struct Program {
 
 impl Program {
     /// A program whose one variable is `self`, typed if there is a schema.
-    pub(crate) fn for_stage(source: &str, schema: Option<&'static Schema>) -> Result<Self> {
+    pub fn for_stage(source: &str, schema: Option<&'static Schema>) -> Result<Self> {
         Self::compile(source, &[("self", schema.unwrap_or(&Schema::Any))], &[])
     }
 
     /// `functions` names those that the caller adds, all of which give a double.
-    pub(crate) fn compile(
+    pub fn compile(
         source: &str,
         variables: &[(&'static str, &'static Schema)],
         functions: &[&str],
@@ -72,16 +72,16 @@ impl Program {
     }
 
     /// The type of the result, where it is known before evaluation.
-    pub(crate) fn result_type(&self) -> Option<&'static str> {
+    pub fn result_type(&self) -> Option<&'static str> {
         self.result_type
     }
 
     /// May say yes when the name is only part of a string or of another name.
-    pub(crate) fn reads(&self, variable: &str) -> bool {
+    pub fn reads(&self, variable: &str) -> bool {
         self.source.contains(variable)
     }
 
-    pub(crate) fn evaluate_on<'a>(
+    pub fn evaluate_on<'a>(
         &'a self,
         object: &'a serde_json::Value,
         now: Timestamp,
@@ -96,7 +96,7 @@ impl Program {
     }
 
     /// `objects` are the values of the variables, in the order of their declaration.
-    pub(crate) fn evaluate<'a>(
+    pub fn evaluate<'a>(
         &'a self,
         objects: &[&'a serde_json::Value],
         functions: &mut Functions,

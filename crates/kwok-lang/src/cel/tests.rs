@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Program, Value};
 use crate::error::Result;
 use crate::schema::{POD, Schema};
-use crate::stage::fixed_rng;
+use crate::testing::fixed_rng;
 
 fn holds(source: &str, schema: Option<&'static Schema>) -> Result<bool> {
     let pod = json!({

@@ -5,8 +5,8 @@ use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use super::Template;
-use super::function;
 use super::lex::{self, Item, Token};
+use super::library;
 use super::tree::{Arm, Callee, Expr, Node, Pipeline};
 use crate::error::{Error, Result, bail, did_you_mean};
 use crate::limits::deeper;
@@ -326,7 +326,7 @@ impl<'s> Parser<'s> {
         if matches!(name, "and" | "or") {
             return Ok(Callee::StopAt(name == "or"));
         }
-        let function = function::find(name, self.supplied)?;
+        let function = library::find(name, self.supplied)?;
         self.mutates |= function.mutates();
         Ok(Callee::Library(function))
     }

@@ -11,10 +11,8 @@ use serde::de::value::{Error, StrDeserializer};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::ResourceRef;
-
 #[derive(Debug, Default)]
-pub(crate) enum Schema {
+pub enum Schema {
     #[default]
     Any,
     Bool,
@@ -27,19 +25,11 @@ pub(crate) enum Schema {
     Struct(&'static str, BTreeMap<&'static str, Schema>),
 }
 
-pub(crate) static POD: LazyLock<Schema> = LazyLock::new(learn::<Pod>);
-pub(crate) static NODE: LazyLock<Schema> = LazyLock::new(learn::<Node>);
-pub(crate) static CONTAINER: LazyLock<Schema> = LazyLock::new(learn::<Container>);
+pub static POD: LazyLock<Schema> = LazyLock::new(learn::<Pod>);
+pub static NODE: LazyLock<Schema> = LazyLock::new(learn::<Node>);
+pub static CONTAINER: LazyLock<Schema> = LazyLock::new(learn::<Container>);
 
 impl Schema {
-    pub(crate) fn of(resource: &ResourceRef) -> Option<&'static Self> {
-        match (resource.is_pod(), resource.is_node()) {
-            (true, _) => Some(&POD),
-            (_, true) => Some(&NODE),
-            _ => None,
-        }
-    }
-
     /// Whether Go would hold `value` as the zero of a field of this type. False and 0 are not
     /// counted: many such fields are pointers, for which they differ from absence.
     pub(crate) fn is_blank(&self, value: &Value) -> bool {
@@ -57,7 +47,7 @@ impl Schema {
 
     /// Rewrites a value as the API server's round trip through its structs would, except that
     /// unknown fields stay: the server may be newer than these types.
-    pub(crate) fn normalise(&self, value: &mut Value) {
+    pub fn normalise(&self, value: &mut Value) {
         match (self, &mut *value) {
             (Self::Struct(_, schemas), Value::Object(fields)) => fields.retain(|name, field| {
                 let schema = schemas.get(name.as_str()).unwrap_or(&Self::Any);

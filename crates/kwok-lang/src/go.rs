@@ -4,13 +4,13 @@ use std::fmt::Write;
 use std::time::Duration;
 
 /// Nanoseconds, from a duration such as `-1m30s`.
-pub(crate) fn parse_duration(text: &str) -> Option<i128> {
+pub fn parse_duration(text: &str) -> Option<i128> {
     kwok_api::duration::parse_signed(text)
         .ok()
         .map(|duration| duration.as_nanos())
 }
 
-pub(crate) fn format_duration(nanoseconds: i128) -> String {
+pub fn format_duration(nanoseconds: i128) -> String {
     let magnitude =
         Duration::from_nanos(u64::try_from(nanoseconds.unsigned_abs()).unwrap_or(u64::MAX));
     format!(
@@ -21,7 +21,7 @@ pub(crate) fn format_duration(nanoseconds: i128) -> String {
 }
 
 /// An integer with an optional `0x`, `0o`, `0b` or `0` prefix.
-pub(crate) fn parse_integer(text: &str) -> Option<i64> {
+pub fn parse_integer(text: &str) -> Option<i64> {
     let (sign, digits) = match text.strip_prefix('-') {
         Some(digits) => (-1, digits),
         None => (1, text.strip_prefix('+').unwrap_or(text)),
@@ -45,7 +45,7 @@ pub(crate) fn parse_integer(text: &str) -> Option<i64> {
 }
 
 /// As `%v` prints a float64: the shortest digits, with an exponent from 1e21 up and below 1e-4.
-pub(crate) fn format_float(number: f64) -> String {
+pub fn format_float(number: f64) -> String {
     match number.abs() {
         _ if number.is_nan() => "NaN".into(),
         f64::INFINITY => if number > 0.0 { "+Inf" } else { "-Inf" }.into(),

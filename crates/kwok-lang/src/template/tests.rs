@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::Template;
 use crate::error::Result;
-use crate::stage::fixed_rng;
+use crate::testing::fixed_rng;
 
 fn data() -> Value {
     json!({"name": "web", "n": 3, "zero": 0, "half": 0.5, "nothing": null, "list": ["a", "b", "c"],
@@ -230,7 +230,7 @@ proptest::proptest! {
 
     #[test]
     fn no_arguments_panic(
-        function in proptest::sample::select(super::function::names()),
+        function in proptest::sample::select(super::library::names()),
         args in proptest::collection::vec(proptest::sample::select(vec![
             ".", ".list", ".absent", "nil", "0", "-1", "7", "9223372036854775807", "-9223372036854775808", "1e300", "\"\"", "\"é%*d.-\"", "now",
         ]), 0..4),

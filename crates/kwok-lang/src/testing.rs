@@ -1,6 +1,8 @@
 //! What the crate's unit tests share.
 
 use proptest::test_runner::{Config, RngSeed};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
 
 pub(crate) fn seeded(cases: u32) -> Config {
     Config {
@@ -9,4 +11,8 @@ pub(crate) fn seeded(cases: u32) -> Config {
         failure_persistence: None,
         ..Config::default()
     }
+}
+
+pub(crate) fn fixed_rng() -> SmallRng {
+    SmallRng::seed_from_u64(0)
 }

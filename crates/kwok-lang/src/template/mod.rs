@@ -7,11 +7,13 @@ mod builtins;
 mod exec;
 mod function;
 mod lex;
+mod library;
 mod parse;
 mod printf;
 mod sprig;
 #[cfg(test)]
 mod tests;
+mod text;
 mod tree;
 mod value;
 

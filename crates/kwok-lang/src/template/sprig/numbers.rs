@@ -4,8 +4,8 @@ use rand::Rng;
 
 use crate::error::{Result, bail};
 use crate::limits::{ITEM_SIZE, check_size};
-use crate::template::builtins::join;
 use crate::template::function::{Call, Function, MANY, function as f};
+use crate::template::text::join;
 use crate::template::value::Val;
 
 pub(super) static FUNCTIONS: &[Function] = &[

@@ -32,7 +32,8 @@ enum Form {
 }
 
 /// Why a run gave no result. Most are an absent list, which is routine, so no text is built for it.
-pub(crate) enum Failure {
+#[doc(hidden)]
+pub enum Failure {
     Iterate(&'static str),
     Index(&'static str),
     Other(Error),
@@ -63,11 +64,13 @@ impl Program {
         Ok(outputs)
     }
 
-    pub(crate) fn source(&self) -> &str {
+    #[doc(hidden)]
+    pub fn source(&self) -> &str {
         &self.source
     }
 
-    pub(crate) fn for_each(
+    #[doc(hidden)]
+    pub fn for_each(
         &self,
         subject: &Subject,
         now: Timestamp,
@@ -98,7 +101,7 @@ impl fmt::Display for Program {
 }
 
 impl Failure {
-    pub(crate) fn is_limit(&self) -> bool {
+    pub fn is_limit(&self) -> bool {
         matches!(self, Self::Other(error) if error.is_limit())
     }
 }
@@ -138,7 +141,8 @@ fn parse(source: &str) -> Result<Term<&str>> {
     })
 }
 
-pub(crate) fn type_name(value: &Value) -> &'static str {
+#[doc(hidden)]
+pub fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "a boolean",

@@ -1,4 +1,4 @@
-//! How template functions are declared, found and called.
+//! How template functions are declared and called.
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use rand::RngCore;
 
 use super::value::{Dict, Val};
-use super::{builtins, sprig};
-use crate::error::{Error, Result, bail, did_you_mean};
+use crate::error::{Error, Result, bail};
 use crate::limits::{Budget, check_size};
 
 /// For an arity without an upper end.
@@ -61,8 +60,12 @@ impl<'c> Call<'_, 'c> {
 }
 
 impl Function {
+    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split(' ')
+    }
+
     pub(super) fn name(&self) -> &'static str {
-        self.names.split(' ').next().unwrap_or_default()
+        self.names().next().unwrap_or_default()
     }
 
     pub(super) fn mutates(&self) -> bool {
@@ -81,46 +84,4 @@ impl Function {
             self.name()
         )
     }
-}
-
-fn all() -> impl Iterator<Item = &'static Function> {
-    [builtins::GO, builtins::KWOK]
-        .into_iter()
-        .chain(sprig::groups())
-        .flatten()
-}
-
-/// `others` are the caller's functions, which may be the nearest name.
-pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
-    // Sprig's `mustFirst` is `first` returning its error, which here every function does.
-    let plain = name.strip_prefix("must").and_then(|rest| {
-        let (first, rest) = rest.split_at_checked(1)?;
-        first
-            .starts_with(char::is_uppercase)
-            .then(|| first.to_lowercase() + rest)
-    });
-    let wanted = plain.as_deref().unwrap_or(name);
-    if let Some(function) =
-        all().find(|function| function.names.split(' ').any(|name| name == wanted))
-    {
-        return Ok(function);
-    }
-    if let Some(kinds) = crate::host::kind_offering(name) {
-        bail!("function `{name}` is only for {kinds} stages");
-    }
-    if let Some(reason) = sprig::reason_for_absence(name) {
-        bail!("function `{name}` is not available: {reason}");
-    }
-    bail!(
-        "unknown function `{name}`{}",
-        // Of `Quote` and `quote`, which are equally near, the last is suggested.
-        did_you_mean(name, [&names(), others].concat().into_iter().rev())
-    )
-}
-
-pub(super) fn names() -> Vec<&'static str> {
-    all()
-        .flat_map(|function| function.names.split(' '))
-        .chain(["and", "or"])
-        .collect()
 }

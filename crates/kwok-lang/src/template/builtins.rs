@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::function::{Call, Function, MANY, function as f};
 use super::printf::sprintf;
+use super::text::{append, join};
 use super::value::Val;
 use crate::error::{Result, bail};
 use crate::go::quote;
-use crate::limits::check_size;
 
 pub(super) static GO: &[Function] = &[
     f("not", 1..=1, |c| Ok((!c.args[0].is_true()).into())),
@@ -192,24 +192,6 @@ fn index<'a>(value: &Val<'a>, key: &Val) -> Result<Val<'a>> {
         Val::JsonList(items) => Val::borrowed(&items[at]),
         text => Val::Int(text.text()?.as_bytes()[at].into()),
     })
-}
-
-/// Appends, and fails once the text has outgrown the limit.
-pub(super) fn append(out: &mut String, text: &str) -> Result<()> {
-    out.push_str(text);
-    check_size(out.len())
-}
-
-pub(super) fn join<'v, 'a: 'v>(
-    values: impl IntoIterator<Item = &'v Val<'a>>,
-    separator: &str,
-) -> Result<String> {
-    let mut out = String::new();
-    for (index, value) in values.into_iter().enumerate() {
-        append(&mut out, if index > 0 { separator } else { "" })?;
-        append(&mut out, &value.to_string())?;
-    }
-    Ok(out)
 }
 
 /// Go's `Sprint` puts a space only between two operands of which neither is a string.
