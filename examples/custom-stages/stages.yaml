@@ -9,7 +9,7 @@ spec:
     matchExpressions:
     - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
     - {key: .status.phase, operator: In, values: [Running]}
-    - {key: ".metadata.ownerReferences[].kind", operator: In, values: [Job]}
+    - {key: '.metadata.ownerReferences[] | select(.apiVersion == "batch/v1") | .kind', operator: In, values: [Job]}
   weight: 4
   delay: {durationMilliseconds: 20000, jitterDurationMilliseconds: 40000}
   steps:
@@ -32,7 +32,7 @@ spec:
     - cel:
         expression: >-
           !has(self.metadata.deletionTimestamp) && self.status.phase == "Running"
-          && self.metadata.ownerReferences.exists(owner, owner.kind == "Job")
+          && self.metadata.ownerReferences.exists(owner, owner.apiVersion == "batch/v1" && owner.kind == "Job")
   weight: 1
   delay: {durationMilliseconds: 10000}
   steps:

@@ -98,7 +98,7 @@ spec:
     - key: .status.phase
       operator: In
       values: [Running]
-    - key: .metadata.ownerReferences[].kind
+    - key: .metadata.ownerReferences[] | select(.apiVersion == "batch/v1") | .kind
       operator: In
       values: [Job]
   next:

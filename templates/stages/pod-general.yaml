@@ -283,7 +283,7 @@ spec:
     - key: .status.conditions[] | select(.type == "Ready") | .status
       operator: In
       values: ["True"]
-    - key: .metadata.ownerReferences[].kind
+    - key: .metadata.ownerReferences[] | select(.apiVersion == "batch/v1") | .kind
       operator: In
       values: [Job]
   weight: 1

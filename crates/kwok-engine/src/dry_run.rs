@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kwok_api::Document;
+use kwok_api::object::finalizers;
 use serde_json::{Value, json};
 
 use crate::stage::{Dialect, Wait, fixed_rng};
@@ -144,8 +145,7 @@ fn action(effect: Effect, object: &Value) -> Option<Value> {
 
 fn finalizer_operations(edit: &Finalizers, object: &Value) -> Option<Value> {
     const PATH: &str = "/metadata/finalizers";
-    let current: Vec<String> =
-        serde_json::from_value(object["metadata"]["finalizers"].clone()).unwrap_or_default();
+    let current = finalizers(object);
     let mut operations = Vec::new();
     if edit.empty || current.is_empty() {
         operations.extend((!current.is_empty()).then(|| json!({"op": "remove", "path": PATH})));

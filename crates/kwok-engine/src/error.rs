@@ -7,3 +7,9 @@ pub struct StageError {
     pub stage: String,
     pub message: String,
 }
+
+impl From<StageError> for kwok_api::Error {
+    fn from(error: StageError) -> Self {
+        Self::of(kwok_api::ErrorKind::Input, error.to_string())
+    }
+}

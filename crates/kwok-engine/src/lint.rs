@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kwok_api::Diagnostic;
+use kwok_api::{Diagnostic, object};
 use serde_json::{Value, json};
 
 use crate::timeline::{self, Scenario, Timeline};
@@ -179,13 +179,7 @@ fn never_starts(first: &Stage, plain: &Timeline) -> Option<Diagnostic> {
         .iter()
         .take_while(|entry| entry.actor != "user")
         .map(|entry| &entry.status);
-    let is_ready = |status: &Value| {
-        status["conditions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|c| c["type"] == "Ready" && c["status"] == "True")
-    };
+    let is_ready = |status: &Value| object::is_ready(&json!({"status": status}));
     let (starts, message, hint) = match first.resource().is_pod() {
         true => (
             statuses.any(|status| status["phase"] != "Pending"),

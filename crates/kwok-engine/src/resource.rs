@@ -1,5 +1,6 @@
 use std::fmt;
 
+use kwok_api::object::text;
 use kwok_lang::schema::{NODE, POD, Schema};
 use serde_json::Value;
 
@@ -25,10 +26,7 @@ impl ResourceRef {
 
     /// The kind that an object says it has.
     pub fn of(object: &Value) -> Self {
-        Self::new(
-            object["apiVersion"].as_str().unwrap_or_default(),
-            object["kind"].as_str().unwrap_or_default(),
-        )
+        Self::new(text(&object["apiVersion"]), text(&object["kind"]))
     }
 
     pub fn is_pod(&self) -> bool {

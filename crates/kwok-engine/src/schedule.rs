@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use kwok_api::kubelet_step::KubeletStep;
+use kwok_api::object;
 use rand::RngCore;
 use serde_json::Value;
 
@@ -196,11 +197,7 @@ impl Schedule {
         };
         let mut altered = pod.clone();
         // A deletion or a deadline ends the pod whatever is waiting, except for a stage about that deletion.
-        if altered["metadata"]
-            .as_object_mut()
-            .and_then(|metadata| metadata.remove("deletionTimestamp"))
-            .is_some()
-        {
+        if object::remove(&mut altered, "/metadata", "deletionTimestamp").is_some() {
             return !still_matches(&altered);
         }
         match &outcome.status {

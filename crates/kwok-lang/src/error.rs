@@ -64,6 +64,12 @@ impl Error {
     }
 }
 
+impl From<Error> for kwok_api::Error {
+    fn from(error: Error) -> Self {
+        Self::of(kwok_api::ErrorKind::Input, error.to_string())
+    }
+}
+
 /// Returns early with a formatted [`Error`].
 #[doc(hidden)]
 #[macro_export]

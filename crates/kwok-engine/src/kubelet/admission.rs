@@ -1,9 +1,10 @@
 //! Strict admission: a pod that does not fit its node is rejected.
 
 use kwok_api::Quantity;
+use kwok_api::object::items;
 use serde_json::Value;
 
-use super::pod::{Pod, items};
+use super::pod::Pod;
 use super::{Outcome, status};
 
 /// The resources that nearly every pod and node has, in the order in which they are checked.

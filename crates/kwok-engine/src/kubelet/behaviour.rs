@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use kwok_api::kubelet_step::{ContainerBehaviour, Exit, Exits, ImagePull, Wait};
+use kwok_api::object::{is_deleting, items, name, text, uid};
 use serde_json::Value;
 
 use super::Input;
 use super::clock::{self, NEVER, Nanos, SECOND};
-use super::pod::{items, text};
 use super::role::Role;
+use super::upstream_delays::{Delay, UpstreamDelays};
 
 const PREFIX: &str = "kwok.sim/";
 const SIGTERM_EXIT: Exit = Exit::Code(143);
@@ -18,11 +19,13 @@ const DEFAULT_PROBE_PERIOD: Nanos = 10 * SECOND;
 /// One container's behaviour with every default filled in.
 pub(super) struct Behaviour {
     seed: u64,
-    start_after: Wait,
+    /// Comes before `start_after`, for the containers that a pod begins with.
+    create_after: Option<Delay>,
+    start_after: Delay,
     ready_after: Option<Wait>,
-    run_for: Wait,
+    run_for: Delay,
     exits: Option<Exits>,
-    stop_after: Wait,
+    stop_after: Delay,
     pub stop_exit: Exit,
     pub image_pull: Option<ImagePull>,
     probes: Probes,
@@ -42,6 +45,7 @@ enum Draw {
     Run,
     Stop,
     Id,
+    Create,
 }
 
 /// The `kwok.sim/` annotations of a pod that apply to one container.
@@ -90,6 +94,7 @@ impl Behaviour {
     pub(super) fn of(
         input: &Input<'_>,
         all: &[(&str, &str)],
+        upstream: &UpstreamDelays,
         spec: &Value,
         role: Role,
         warnings: &mut Vec<String>,
@@ -113,39 +118,73 @@ impl Behaviour {
         } else {
             ContainerBehaviour::default()
         };
+        let jobs = || {
+            let owners = items(&metadata["ownerReferences"]).iter();
+            owners.filter(|owner| role == Role::App && owner["kind"] == "Job")
+        };
+        let inits = items(&input.pod["spec"]["initContainers"]);
+        let is_this = |other: &Value| std::ptr::eq(other, spec);
+        let goes_first = inits.first().map_or(role == Role::App, is_this);
         let usual_run = match role {
             Role::Init => Wait::ZERO,
-            Role::App
-                if items(&metadata["ownerReferences"])
-                    .iter()
-                    .any(|owner| owner["kind"] == "Job") =>
-            {
-                input.job_run_for
-            }
+            // Other groups have a kind of this name, whose pods may be servers.
+            _ if jobs().any(|job| job["apiVersion"] == "batch/v1") => input.job_run_for,
             _ => Wait::Never,
         };
+        // Upstream starts and ends all init containers at once, so one of them takes the whole wait.
+        let (upstream_start, upstream_run) = match role {
+            Role::App => (
+                upstream.ready,
+                upstream.complete.filter(|_| jobs().next().is_some()),
+            ),
+            _ => (
+                upstream.init_running.filter(|_| goes_first),
+                upstream.init_completed.filter(|_| {
+                    let first_plain = inits.iter().find(|init| init["restartPolicy"] != "Always");
+                    first_plain.is_some_and(is_this)
+                }),
+            ),
+        };
+        let upstream_stop = upstream
+            .delete
+            .filter(|_| role == Role::App && is_deleting(input.pod));
+        let pick = |annotated: Option<Wait>, upstream: Option<Delay>, default: Wait| {
+            annotated
+                .map(Delay::Plain)
+                .or(upstream)
+                .unwrap_or(Delay::Plain(default))
+        };
+        let start_after = set.get("start-after");
+        let create_after = upstream
+            .create
+            .filter(|_| goes_first && start_after.is_none());
+        let default_start = own
+            .start_after
+            .or(apps.start_after)
+            .filter(|_| create_after.is_none());
         Behaviour {
-            seed: hash(&[text(&metadata["uid"]), text(&metadata["name"]), container]),
-            start_after: set
-                .get("start-after")
-                .or(own.start_after)
-                .or(apps.start_after)
-                .unwrap_or_default(),
+            seed: hash(&[uid(input.pod), name(input.pod), container]),
+            create_after,
+            start_after: pick(
+                start_after,
+                upstream_start,
+                default_start.unwrap_or_default(),
+            ),
             ready_after: set
                 .get("ready-after")
                 .or(own.ready_after)
                 .or(apps.ready_after),
-            run_for: set
-                .get("run-for")
-                .or(own.run_for)
-                .or(apps.run_for)
-                .unwrap_or(usual_run),
+            run_for: pick(
+                set.get("run-for"),
+                upstream_run,
+                own.run_for.or(apps.run_for).unwrap_or(usual_run),
+            ),
             exits: set.get("exit-code").or(own.exit_code).or(apps.exit_code),
-            stop_after: set
-                .get("stop-after")
-                .or(own.stop_after)
-                .or(apps.stop_after)
-                .unwrap_or_default(),
+            stop_after: pick(
+                set.get("stop-after"),
+                upstream_stop,
+                own.stop_after.or(apps.stop_after).unwrap_or_default(),
+            ),
             stop_exit: set
                 .get("stop-exit-code")
                 .or(own.stop_exit_code)
@@ -156,16 +195,21 @@ impl Behaviour {
         }
     }
 
-    pub(super) fn start_after(&self) -> Nanos {
-        self.draw(self.start_after, Draw::Start, 0)
+    /// `since` is when the container's turn came. The other waits are likewise told when they begin.
+    pub(super) fn start_after(&self, since: Nanos) -> Nanos {
+        let create = self.create_after.map_or(0, |delay| {
+            self.draw(delay.counted_from(since), Draw::Create, 0)
+        });
+        let start = self.start_after.counted_from(since.saturating_add(create));
+        create.saturating_add(self.draw(start, Draw::Start, 0))
     }
 
-    pub(super) fn run_for(&self, run: u32) -> Nanos {
-        self.draw(self.run_for, Draw::Run, run)
+    pub(super) fn run_for(&self, run: u32, since: Nanos) -> Nanos {
+        self.draw(self.run_for.counted_from(since), Draw::Run, run)
     }
 
-    pub(super) fn stop_after(&self, run: u32) -> Nanos {
-        self.draw(self.stop_after, Draw::Stop, run)
+    pub(super) fn stop_after(&self, run: u32, since: Nanos) -> Nanos {
+        self.draw(self.stop_after.counted_from(since), Draw::Stop, run)
     }
 
     pub(super) fn exit(&self, run: u32) -> Exit {

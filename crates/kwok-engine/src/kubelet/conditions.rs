@@ -1,12 +1,13 @@
 //! The five conditions that a kubelet owns.
 
+use kwok_api::object::{items, text};
 use serde_json::{Value, json};
 
 use super::clock::{self, Nanos};
 use super::container::Container;
-use super::pod::{Pod, items, text};
+use super::pod::Pod;
 use super::role::Role;
-use super::stop::{Ending, Verdict};
+use super::stop::{Ending, FinalPhase};
 
 /// In the order in which a kubelet lists them, after everyone else's.
 pub(super) const OWNED: [&str; 5] = [
@@ -27,7 +28,7 @@ const OWN_REASONS: [&str; 5] = [
 ];
 
 #[derive(Clone)]
-struct Finding {
+struct Condition {
     holds: bool,
     reason: Option<&'static str>,
     message: Option<String>,
@@ -35,9 +36,9 @@ struct Finding {
     since: Nanos,
 }
 
-impl Finding {
+impl Condition {
     fn met(since: Nanos) -> Self {
-        Finding {
+        Condition {
             holds: true,
             reason: None,
             message: None,
@@ -46,7 +47,7 @@ impl Finding {
     }
 
     fn unmet(pod: &Pod<'_>, reason: Option<&'static str>, message: Option<String>) -> Self {
-        Finding {
+        Condition {
             holds: false,
             reason,
             message,
@@ -58,28 +59,28 @@ impl Finding {
 /// The stored conditions with the kubelet's brought up to date. Their order is kept.
 pub(super) fn render(pod: &Pod<'_>, ending: Option<Ending>) -> Vec<Value> {
     let mut conditions = items(&pod.stored["conditions"]).to_vec();
-    let verdict = ending.and_then(|ending| ending.verdict);
+    let final_phase = ending.and_then(|ending| ending.final_phase);
     if !pod.is_strict() && ending.is_none() {
         for gate in gates(pod).filter(|gate| pod.condition(gate).is_null() && !OWNED.contains(gate))
         {
-            set(&mut conditions, gate, Finding::met(pod.now), pod.now);
+            set(&mut conditions, gate, Condition::met(pod.now), pod.now);
         }
     }
-    let containers_ready = containers_ready(pod, verdict);
-    let findings = [
+    let containers_ready = containers_ready(pod, final_phase);
+    let wanted = [
         sandbox(pod, ending),
-        initialized(pod, verdict, ending),
+        initialized(pod, final_phase, ending),
         ready(pod, &containers_ready, &conditions),
         containers_ready,
-        Finding::met(pod.admitted),
+        Condition::met(pod.admitted),
     ];
-    for (kind, finding) in OWNED.into_iter().zip(findings) {
-        set(&mut conditions, kind, finding, pod.now);
+    for (kind, wanted) in OWNED.into_iter().zip(wanted) {
+        set(&mut conditions, kind, wanted, pod.now);
     }
     conditions
 }
 
-fn set(conditions: &mut Vec<Value>, kind: &str, finding: Finding, now: Nanos) {
+fn set(conditions: &mut Vec<Value>, kind: &str, wanted: Condition, now: Nanos) {
     let position = conditions
         .iter()
         .position(|it| it["type"] == kind)
@@ -90,7 +91,7 @@ fn set(conditions: &mut Vec<Value>, kind: &str, finding: Finding, now: Nanos) {
     let Some(condition) = conditions[position].as_object_mut() else {
         return;
     };
-    let status = if finding.holds { "True" } else { "False" };
+    let status = if wanted.holds { "True" } else { "False" };
     if condition
         .get("status")
         .is_none_or(|stored| stored != status)
@@ -98,13 +99,13 @@ fn set(conditions: &mut Vec<Value>, kind: &str, finding: Finding, now: Nanos) {
         let was_own = condition
             .get("reason")
             .is_some_and(|reason| OWN_REASONS.contains(&text(reason)));
-        let since = if was_own { now } else { finding.since.min(now) };
+        let since = if was_own { now } else { wanted.since.min(now) };
         condition.insert("status".into(), status.into());
         condition.insert("lastTransitionTime".into(), clock::write(since));
     }
     for (field, value) in [
-        ("reason", finding.reason.map(str::to_owned)),
-        ("message", finding.message),
+        ("reason", wanted.reason.map(str::to_owned)),
+        ("message", wanted.message),
     ] {
         match value {
             Some(value) => condition.insert(field.into(), value.into()),
@@ -126,9 +127,9 @@ fn names<'a>(containers: impl Iterator<Item = &'a Container<'a>>) -> String {
         .join(" ")
 }
 
-fn sandbox(pod: &Pod<'_>, ending: Option<Ending>) -> Finding {
+fn sandbox(pod: &Pod<'_>, ending: Option<Ending>) -> Condition {
     if pod.has_sandbox() && !ending.is_some_and(|ending| ending.done) {
-        Finding::met(
+        Condition::met(
             pod.containers
                 .iter()
                 .filter_map(Container::started_at)
@@ -136,14 +137,18 @@ fn sandbox(pod: &Pod<'_>, ending: Option<Ending>) -> Finding {
                 .unwrap_or(pod.now),
         )
     } else {
-        Finding::unmet(pod, None, None)
+        Condition::unmet(pod, None, None)
     }
 }
 
-fn initialized(pod: &Pod<'_>, verdict: Option<Verdict>, ending: Option<Ending>) -> Finding {
-    let met = Finding::met(pod.initialized.unwrap_or(pod.now));
-    if verdict == Some(Verdict::Succeeded) {
-        return Finding {
+fn initialized(
+    pod: &Pod<'_>,
+    final_phase: Option<FinalPhase>,
+    ending: Option<Ending>,
+) -> Condition {
+    let met = Condition::met(pod.initialized.unwrap_or(pod.now));
+    if final_phase == Some(FinalPhase::Succeeded) {
+        return Condition {
             reason: Some("PodCompleted"),
             ..met
         };
@@ -165,20 +170,20 @@ fn initialized(pod: &Pod<'_>, verdict: Option<Verdict>, ending: Option<Ending>) 
         return met;
     }
     let message = format!("containers with incomplete status: [{incomplete}]");
-    Finding::unmet(pod, Some("ContainersNotInitialized"), Some(message))
+    Condition::unmet(pod, Some("ContainersNotInitialized"), Some(message))
 }
 
-fn containers_ready(pod: &Pod<'_>, verdict: Option<Verdict>) -> Finding {
-    match verdict {
-        Some(Verdict::Succeeded) => return Finding::unmet(pod, Some("PodCompleted"), None),
-        Some(Verdict::Failed) => return Finding::unmet(pod, Some("PodFailed"), None),
+fn containers_ready(pod: &Pod<'_>, final_phase: Option<FinalPhase>) -> Condition {
+    match final_phase {
+        Some(FinalPhase::Succeeded) => return Condition::unmet(pod, Some("PodCompleted"), None),
+        Some(FinalPhase::Failed) => return Condition::unmet(pod, Some("PodFailed"), None),
         None => {}
     }
     let serving = || pod.with_role(Role::Sidecar).chain(pod.with_role(Role::App));
     let unready = names(serving().filter(|container| !pod.is_ready(container)));
     if !unready.is_empty() {
         let message = format!("containers with unready status: [{unready}]");
-        return Finding::unmet(pod, Some("ContainersNotReady"), Some(message));
+        return Condition::unmet(pod, Some("ContainersNotReady"), Some(message));
     }
     let stored = pod.condition("ContainersReady");
     let since = clock::read(&stored["lastTransitionTime"]).filter(|_| stored["status"] == "True");
@@ -187,10 +192,10 @@ fn containers_ready(pod: &Pod<'_>, verdict: Option<Verdict>) -> Finding {
             .filter_map(|it| it.ready_at().max(it.running_since()))
             .max()
     });
-    Finding::met(since.unwrap_or(pod.now))
+    Condition::met(since.unwrap_or(pod.now))
 }
 
-fn ready(pod: &Pod<'_>, containers_ready: &Finding, conditions: &[Value]) -> Finding {
+fn ready(pod: &Pod<'_>, containers_ready: &Condition, conditions: &[Value]) -> Condition {
     if !containers_ready.holds {
         return containers_ready.clone();
     }
@@ -214,8 +219,8 @@ fn ready(pod: &Pod<'_>, containers_ready: &Finding, conditions: &[Value]) -> Fin
         }
     }
     if unmet.is_empty() {
-        Finding::met(since)
+        Condition::met(since)
     } else {
-        Finding::unmet(pod, Some("ReadinessGatesNotReady"), Some(unmet.join(", ")))
+        Condition::unmet(pod, Some("ReadinessGatesNotReady"), Some(unmet.join(", ")))
     }
 }

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use kwok_api::kubelet_step::Exit;
+use kwok_api::object::text;
 use serde_json::{Value, json};
 
 use super::behaviour::Behaviour;
 use super::clock::{self, Memory, Moment, Nanos};
-use super::pod::text;
 use super::role::Role;
 
 #[derive(Clone)]
@@ -197,10 +197,8 @@ impl<'a> Container<'a> {
 
     /// When the running container exits if left alone.
     pub(super) fn natural_exit_at(&self) -> Option<Nanos> {
-        Some(
-            self.running_since()?
-                .saturating_add(self.behaviour.run_for(self.restarts)),
-        )
+        let since = self.running_since()?;
+        Some(since.saturating_add(self.behaviour.run_for(self.restarts, since)))
     }
 
     /// Ends the current run.

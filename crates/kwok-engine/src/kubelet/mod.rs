@@ -14,9 +14,11 @@ mod role;
 mod start;
 mod status;
 mod stop;
+mod upstream_delays;
 
 use jiff::Timestamp;
 use kwok_api::kubelet_step::{KubeletStep, Wait};
+use kwok_api::object::{annotation, items};
 use serde_json::Value;
 
 pub use self::admission::Resources;
@@ -123,24 +125,24 @@ pub fn step(input: Input<'_>, pod_ips: &mut dyn FnMut() -> Vec<String>) -> Outco
 
 /// Whether the pod's `managedFields` show a stage's write to its status.
 pub fn written_by_stage(pod: &Value) -> bool {
-    pod::items(&pod["metadata"]["managedFields"])
+    items(&pod["metadata"]["managedFields"])
         .iter()
         .any(|entry| entry["manager"] == STAGE_FIELD_MANAGER && entry["subresource"] == "status")
 }
 
 /// Whether a Node asks for strict behaviour.
 pub fn is_strict(node: &Value) -> bool {
-    node["metadata"]["annotations"]["kwok.sim/strict"] == "true"
+    annotation(node, "kwok.sim/strict") == Some("true")
 }
 
 /// Whether a Node's kubelet is stopped. Its pods must not be stepped meanwhile.
 pub fn is_stopped(node: &Value) -> bool {
-    node["metadata"]["annotations"]["kwok.sim/kubelet"] == "stopped"
+    annotation(node, "kwok.sim/kubelet") == Some("stopped")
 }
 
 /// A Node's addresses as its pods report them: one per family, internal ones first.
 pub fn host_ips(node: &Value) -> Vec<String> {
-    let addresses = pod::items(&node["status"]["addresses"]);
+    let addresses = items(&node["status"]["addresses"]);
     let of_type = |kind: &'static str| {
         addresses
             .iter()

@@ -1,23 +1,17 @@
 //! A pod in the middle of a step: its containers, and what the step has decided so far.
 
+use kwok_api::object::{self, items, text};
 use serde_json::Value;
 
 use super::behaviour::{self, Behaviour};
 use super::clock::{self, Memory, Moment, NEVER, Nanos, SECOND};
 use super::container::{self, Container, State};
 use super::role::Role;
+use super::upstream_delays::UpstreamDelays;
 use super::{Event, Input, Outcome};
 
 /// How long the apiserver gets to remove a pod that nothing holds, before it is asked again.
-const REMOVAL_PATIENCE: Nanos = 10 * SECOND;
-
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+const REMOVAL_TIMEOUT: Nanos = 10 * SECOND;
 
 fn is_terminal(status: &Value) -> bool {
     matches!(text(&status["phase"]), "Succeeded" | "Failed")
@@ -46,18 +40,18 @@ pub(super) struct Pod<'a> {
     pub deletion: Option<Deletion>,
     /// Init containers, then apps, then ephemeral ones, each in spec order.
     pub containers: Vec<Container<'a>>,
-    pub agenda: Agenda,
+    pub notes: Notes,
 }
 
 /// The parts of the outcome that pile up during a step.
-pub(super) struct Agenda {
+pub(super) struct Notes {
     wants_events: bool,
     events: Vec<Event>,
     warnings: Vec<String>,
     next: Option<(Nanos, String)>,
 }
 
-impl Agenda {
+impl Notes {
     /// Notes something that happens later, or [`NEVER`]. The earliest one wakes the pod.
     pub(super) fn expect(&mut self, at: Nanos, what: impl FnOnce() -> String) {
         if self
@@ -103,6 +97,7 @@ impl<'a> Pod<'a> {
             .unwrap_or(now);
         let annotations = behaviour::annotations(input.pod);
         let mut warnings = Vec::new();
+        let upstream = UpstreamDelays::of(input.pod, &mut warnings);
         let mut containers = Vec::new();
         for listed in [Role::Init, Role::App, Role::Ephemeral] {
             let (specs, statuses) = listed.lists();
@@ -120,7 +115,14 @@ impl<'a> Pod<'a> {
                     role,
                     spec: own,
                     stored: entry,
-                    behaviour: Behaviour::of(&input, &annotations, own, role, &mut warnings),
+                    behaviour: Behaviour::of(
+                        &input,
+                        &annotations,
+                        &upstream,
+                        own,
+                        role,
+                        &mut warnings,
+                    ),
                     restart_policy: text(
                         own.get("restartPolicy").unwrap_or(&spec["restartPolicy"]),
                     ),
@@ -154,7 +156,7 @@ impl<'a> Pod<'a> {
             deadline: deadline.map_or(NEVER, |limit| admitted.saturating_add(limit)),
             deletion,
             containers,
-            agenda: Agenda {
+            notes: Notes {
                 wants_events: input.step.events,
                 events: Vec::new(),
                 warnings,
@@ -171,10 +173,7 @@ impl<'a> Pod<'a> {
 
     /// A stored condition, or null.
     pub(super) fn condition(&self, kind: &str) -> &'a Value {
-        items(&self.stored["conditions"])
-            .iter()
-            .find(|it| it["type"] == kind)
-            .unwrap_or(&Value::Null)
+        object::condition(self.input.pod, kind)
     }
 
     pub(super) fn with_role(&self, role: Role) -> impl Iterator<Item = &Container<'a>> {
@@ -239,7 +238,7 @@ impl<'a> Pod<'a> {
             return idle("nothing: the pod has ended");
         };
         if self.is_being_removed() {
-            let retry = deletion.requested.saturating_add(REMOVAL_PATIENCE);
+            let retry = deletion.requested.saturating_add(REMOVAL_TIMEOUT);
             if self.now < retry {
                 return Outcome {
                     wake: Some(clock::to_timestamp(retry)),
@@ -272,7 +271,7 @@ impl<'a> Pod<'a> {
             .any(|it| it.running_since().is_some());
         let idle = match &status {
             Some(status) if is_terminal(status) && !anything_runs => {
-                self.agenda.next = None;
+                self.notes.next = None;
                 "its final status to be written"
             }
             _ if self.input.stage_wrote_status => {
@@ -282,15 +281,15 @@ impl<'a> Pod<'a> {
             _ => "the pod's deletion",
         };
         let (wake, waiting_for) = self
-            .agenda
+            .notes
             .next
             .take()
             .unwrap_or_else(|| (NEVER, idle.to_owned()));
         let wake = (wake != NEVER).then(|| clock::to_timestamp(wake));
         let memory = (wake.is_some() || self.input.hold_exit).then(|| self.memory());
-        let Agenda {
+        let Notes {
             events, warnings, ..
-        } = self.agenda;
+        } = self.notes;
         Outcome {
             status,
             events,
@@ -309,7 +308,7 @@ impl<'a> Pod<'a> {
                 (container.ready_at(), "turn ready"),
             ] {
                 if let Some(at) = at.filter(|at| *at > self.now) {
-                    self.agenda
+                    self.notes
                         .expect(at, || format!("container {} to {what}", container.name));
                 }
             }

@@ -4,10 +4,11 @@ use std::mem;
 use std::time::Duration;
 
 use kwok_api::kubelet_step::ImagePull;
+use kwok_api::object::text;
 
 use super::clock::{NEVER, Nanos, SECOND};
 use super::container::{Container, ImageError, Run, State};
-use super::pod::{Pod, text};
+use super::pod::Pod;
 use super::role::Role;
 use super::stop;
 
@@ -92,7 +93,7 @@ fn expect_exit(pod: &mut Pod<'_>, position: usize) {
         .natural_exit_at()
         .filter(|at| *at != NEVER && !pod.input.hold_exit)
     {
-        pod.agenda
+        pod.notes
             .expect(at, || format!("container {} to exit", container.name));
     }
 }
@@ -103,12 +104,12 @@ fn create_if_due(pod: &mut Pod<'_>, position: usize, since: Nanos) {
     let delay = if container.role == Role::Ephemeral {
         0
     } else {
-        container.behaviour.start_after()
+        container.behaviour.start_after(since)
     };
     let due = since.saturating_add(delay);
     if delay > 0 && pod.now < due {
         return pod
-            .agenda
+            .notes
             .expect(due, || format!("container {name} to be created"));
     }
     let (error, changes) = match container.behaviour.image_pull {
@@ -116,29 +117,29 @@ fn create_if_due(pod: &mut Pod<'_>, position: usize, since: Nanos) {
         Some(ImagePull::NeverPresent) => (ImageError::NeverPull, NEVER),
         Some(ImagePull::Fail) => failing_pull(due, pod.now),
     };
-    pod.agenda.expect(changes, || {
+    pod.notes.expect(changes, || {
         format!("the image of container {name}, which cannot be pulled")
     });
     if matches!(mem::replace(&mut container.state, State::NoImage(error)), State::NoImage(shown) if shown == error)
     {
         return;
     }
-    let (agenda, about) = (&mut pod.agenda, Some(&*container));
+    let (notes, about) = (&mut pod.notes, Some(&*container));
     match error {
         ImageError::NeverPull => {
-            agenda.event(about, "Warning", error.reason(), || error.message(image))
+            notes.event(about, "Warning", error.reason(), || error.message(image))
         }
         ImageError::PullFailed => {
-            agenda.event(about, "Normal", "Pulling", || {
+            notes.event(about, "Normal", "Pulling", || {
                 format!("Pulling image {image:?}")
             });
-            agenda.event(about, "Warning", "Failed", || {
+            notes.event(about, "Warning", "Failed", || {
                 format!("Failed to pull image {image:?}: {}", error.message(image))
             });
         }
-        ImageError::BackOff => agenda.event(about, "Normal", "BackOff", || error.message(image)),
+        ImageError::BackOff => notes.event(about, "Normal", "BackOff", || error.message(image)),
     }
-    agenda.event(about, "Warning", "Failed", || {
+    notes.event(about, "Warning", "Failed", || {
         format!("Error: {}", error.reason())
     });
 }
@@ -178,7 +179,7 @@ fn restart_if_due(pod: &mut Pod<'_>, position: usize, just_exited: bool) {
         container.restarts += 1;
         return start(pod, position);
     }
-    pod.agenda
+    pod.notes
         .expect(due, || format!("container {name} to restart"));
     if wait > 0 && matches!(container.state, State::Exited(_)) {
         let [pod_name, namespace, uid] =
@@ -187,7 +188,7 @@ fn restart_if_due(pod: &mut Pod<'_>, position: usize, just_exited: bool) {
         let wait = kwok_api::duration::format(Duration::from_nanos(wait.unsigned_abs()));
         let message = format!("back-off {wait} restarting failed container={name} pod={id}");
         container.state = State::BackingOff(run, message.into());
-        pod.agenda.event(Some(container), "Warning", "BackOff", || {
+        pod.notes.event(Some(container), "Warning", "BackOff", || {
             format!("Back-off restarting failed container {name} in pod {id}")
         });
     }
@@ -201,7 +202,7 @@ fn back_off(container: &Container<'_>, run: &Run<'_>) -> Nanos {
     }
     let earlier_runs = (1..container.restarts).rev().take(DOUBLINGS as usize);
     let doublings = earlier_runs
-        .take_while(|run| container.behaviour.run_for(*run) <= HEALTHY_RUN)
+        .take_while(|earlier| container.behaviour.run_for(*earlier, run.started) <= HEALTHY_RUN)
         .count();
     (FIRST_BACK_OFF << doublings).min(LONGEST_BACK_OFF)
 }
@@ -210,24 +211,24 @@ fn start(pod: &mut Pod<'_>, position: usize) {
     let container = &mut pod.containers[position];
     container.state = State::Running { since: pod.now };
     container.just_started = true;
-    let (agenda, about) = (&mut pod.agenda, Some(&*container));
+    let (notes, about) = (&mut pod.notes, Some(&*container));
     let (name, image) = (container.name, container.image());
     if container.spec["imagePullPolicy"] == "Always" {
-        agenda.event(about, "Normal", "Pulling", || {
+        notes.event(about, "Normal", "Pulling", || {
             format!("Pulling image {image:?}")
         });
-        agenda.event(about, "Normal", "Pulled", || {
+        notes.event(about, "Normal", "Pulled", || {
             format!("Successfully pulled image {image:?} in 0s (0s including waiting)")
         });
     } else {
-        agenda.event(about, "Normal", "Pulled", || {
+        notes.event(about, "Normal", "Pulled", || {
             format!("Container image {image:?} already present on machine")
         });
     }
-    agenda.event(about, "Normal", "Created", || {
+    notes.event(about, "Normal", "Created", || {
         format!("Created container: {name}")
     });
-    agenda.event(about, "Normal", "Started", || {
+    notes.event(about, "Normal", "Started", || {
         format!("Started container {name}")
     });
 }

@@ -5,15 +5,16 @@
 
 use std::net::IpAddr;
 
+use kwok_api::object::{items, text};
 use serde_json::{Map, Value, json};
 
 use super::behaviour::{digest, hash};
 use super::clock;
 use super::conditions::{self, OWNED};
 use super::container::{Container, State};
-use super::pod::{Pod, items, text};
+use super::pod::Pod;
 use super::role::Role;
-use super::stop::{DEADLINE_MESSAGE, DEADLINE_REASON, Ending, Verdict};
+use super::stop::{DEADLINE_MESSAGE, DEADLINE_REASON, Ending, FinalPhase};
 
 type Object = Map<String, Value>;
 
@@ -96,7 +97,7 @@ pub(super) fn finish(pod: &Pod<'_>, mut status: Object) -> Value {
 fn phase(pod: &Pod<'_>, ending: Option<Ending>) -> &'static str {
     match ending.filter(|ending| ending.done || pod.is_terminal()) {
         Some(Ending {
-            verdict: Some(Verdict::Succeeded),
+            final_phase: Some(FinalPhase::Succeeded),
             ..
         }) => "Succeeded",
         Some(_) => "Failed",

@@ -2,10 +2,11 @@
 //! makes its phase terminal. Each stops what still runs in the same way.
 
 use kwok_api::kubelet_step::Exit;
+use kwok_api::object::text;
 
 use super::clock::{self, NEVER, Nanos, SECOND};
 use super::container::{Container, State};
-use super::pod::{Pod, text};
+use super::pod::Pod;
 use super::role::Role;
 
 pub(super) const DEADLINE_REASON: &str = "DeadlineExceeded";
@@ -18,7 +19,7 @@ const LEAST_GRACE: Nanos = 2 * SECOND;
 const SIGKILL_EXIT: Exit = Exit::Code(137);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum FinalPhase {
     Succeeded,
     Failed,
 }
@@ -29,7 +30,7 @@ pub(super) struct Ending {
     pub done: bool,
     pub past_deadline: bool,
     /// What the conditions say. A pod that ends with an app that never ran fails without one.
-    pub verdict: Option<Verdict>,
+    pub final_phase: Option<FinalPhase>,
 }
 
 /// Stops the containers once every one of them is due. Until then they all still read running.
@@ -39,7 +40,7 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         pod.deadline = NEVER;
     }
     if pod.now < pod.deadline && pod.deadline != NEVER {
-        pod.agenda
+        pod.notes
             .expect(pod.deadline, || "its active deadline".to_owned());
     }
     let (signalled, killed) = signal(pod)?;
@@ -52,7 +53,7 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
     let done = last_exit <= pod.now || exits.is_empty();
     let past_deadline = pod.deadline <= last_exit.min(pod.now);
     if past_deadline && pod.condition("Ready")["reason"] != "PodFailed" {
-        pod.agenda.event(None, "Normal", DEADLINE_REASON, || {
+        pod.notes.event(None, "Normal", DEADLINE_REASON, || {
             DEADLINE_MESSAGE.to_owned()
         });
     }
@@ -61,7 +62,7 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
             .iter()
             .map(|(position, ..)| &pod.containers[*position])
         {
-            pod.agenda.event(Some(container), "Normal", "Killing", || {
+            pod.notes.event(Some(container), "Normal", "Killing", || {
                 format!("Stopping container {}", container.name)
             });
         }
@@ -72,22 +73,22 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         }
         settle(pod);
     } else {
-        pod.agenda
+        pod.notes
             .expect(last_exit, || "its containers to stop".to_owned());
     }
-    let verdict = if ended_by_another {
+    let final_phase = if ended_by_another {
         Some(if pod.stored["phase"] == "Succeeded" {
-            Verdict::Succeeded
+            FinalPhase::Succeeded
         } else {
-            Verdict::Failed
+            FinalPhase::Failed
         })
     } else if past_deadline || init_failed_at(pod).is_some() {
-        Some(Verdict::Failed)
+        Some(FinalPhase::Failed)
     } else if done && pod.with_role(Role::App).all(Container::has_run) {
         Some(if pod.with_role(Role::App).all(Container::succeeded) {
-            Verdict::Succeeded
+            FinalPhase::Succeeded
         } else {
-            Verdict::Failed
+            FinalPhase::Failed
         })
     } else {
         None
@@ -95,7 +96,7 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
     Some(Ending {
         done,
         past_deadline,
-        verdict,
+        final_phase,
     })
 }
 
@@ -168,7 +169,7 @@ fn plan_exits(pod: &Pod<'_>, signalled: Nanos, killed: Nanos) -> Vec<(usize, Nan
             .fold(signalled.saturating_add(hook), Nanos::max)
             .min(killed);
         let sigkill = killed.max(sigterm.saturating_add(LEAST_GRACE));
-        let stop_after = container.behaviour.stop_after(container.restarts);
+        let stop_after = container.behaviour.stop_after(container.restarts, sigterm);
         let stopped = sigterm.saturating_add(stop_after);
         // A process that handles SIGTERM drops its own work then; one that ignores it carries on.
         let works_until = if stop_after == NEVER {

@@ -4,6 +4,7 @@ mod metric;
 mod scrape;
 mod usage;
 
+use kwok_api::object::items;
 use kwok_api::{Diagnostic, Document, Quantity, yaml};
 use kwok_lang::cel::{Program, Value};
 use kwok_lang::schema::{CONTAINER, NODE, POD};
@@ -101,11 +102,5 @@ fn as_number(value: &Value) -> Result<f64> {
 
 /// The app containers of a pod.
 pub fn containers(pod: &serde_json::Value) -> &[serde_json::Value] {
-    pod["spec"]["containers"]
-        .as_array()
-        .map_or(&[], Vec::as_slice)
-}
-
-fn name(object: &serde_json::Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
+    items(&pod["spec"]["containers"])
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use kwok_api::Quantity;
+use kwok_api::object::name;
 use kwok_lang::cel::{Program, Value};
 use kwok_lang::go::format_float;
 use kwok_lang::schema::Schema;
@@ -12,7 +13,7 @@ use rand::RngCore;
 use serde_json::Value as Json;
 
 use super::metric::{Family, Samples};
-use super::{Dimension, Metric, Usage, as_number, containers, name};
+use super::{Dimension, Metric, Usage, as_number, containers};
 
 /// One node as it stands.
 pub struct Scrape<'a> {

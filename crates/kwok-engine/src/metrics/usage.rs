@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kwok_api::metrics::ContainerUsage;
+use kwok_api::object::{name, namespace};
 use kwok_api::{Diagnostic, Document, Quantity};
 use kwok_lang::cel::{Program, Value};
 use kwok_lang::{Result, bail};
 use rand::RngCore;
 use serde_json::Value as Json;
 
-use super::{Compiler, Dimension, Gives, as_number, message_about, name};
+use super::{Compiler, Dimension, Gives, as_number, message_about};
 
 /// How much of each resource some containers use. Cheap to clone.
 #[derive(Clone)]
@@ -110,7 +111,7 @@ impl Usage {
             (_, Value::Quantity(amount)) => Ok(amount),
             (number, _) => Ok(Quantity::from_f64(number)),
         });
-        let namespace = pod["metadata"]["namespace"].as_str().unwrap_or_default();
+        let namespace = namespace(pod);
         amount.map_err(|error| {
             error.within(format_args!(
                 "{}: the {resource} of pod {namespace}/{} counts as 0",

@@ -1,6 +1,7 @@
 //! Turns a stage's steps into effects.
 
 use jiff::Timestamp;
+use kwok_api::object::{meta, name, text};
 use kwok_lang::jq::type_name;
 use kwok_lang::{Result, bail};
 use rand::RngCore;
@@ -96,14 +97,13 @@ fn patch_body(mut value: Value, root: &str, r#type: PatchType) -> Result<Value> 
 }
 
 fn check_identity(object: &Value) -> Result<()> {
-    let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
     if let Some(field) = ["apiVersion", "kind"]
         .into_iter()
-        .find(|field| !is_set(&object[field]))
+        .find(|field| text(&object[field]).is_empty())
     {
         bail!("the rendered object has no {field}");
     }
-    if !is_set(&object["metadata"]["name"]) && !is_set(&object["metadata"]["generateName"]) {
+    if name(object).is_empty() && meta(object, "generateName").is_empty() {
         bail!("the rendered object has no metadata.name");
     }
     Ok(())

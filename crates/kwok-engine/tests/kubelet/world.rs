@@ -63,7 +63,7 @@ impl World {
         &self.pod["status"]
     }
 
-    fn now(&self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         CREATED.parse::<Timestamp>().unwrap() + self.age
     }
 

@@ -256,6 +256,43 @@ fn an_explanation_names_the_requirement_and_the_value() {
     assert_eq!(
         reports[1].to_string(),
         "pod-complete: does not match\n  needs .status.phase In [\"Running\"]; found \"Pending\"\n  \
-         needs .metadata.ownerReferences[].kind In [\"Job\"]; found nothing (cannot iterate over null)"
+         needs .metadata.ownerReferences[] | select(.apiVersion == \"batch/v1\") | .kind In [\"Job\"]; found nothing (cannot iterate over null)"
     );
+}
+
+#[test]
+fn a_limit_is_told_apart_from_a_message_that_reads_like_one() {
+    let endless = "'last(repeat(1))'";
+    let stages = [
+        stage(
+            "selector",
+            "Pod",
+            &format!("selector: {{matchExpressions: [{{key: {endless}, operator: Exists}}]}}"),
+        ),
+        stage(
+            "weight",
+            "Pod",
+            &format!("selector: {{}}, weightFrom: {{expressionFrom: {endless}}}"),
+        ),
+        stage(
+            "delay",
+            "Pod",
+            &format!("selector: {{}}, delay: {{durationFrom: {{expressionFrom: {endless}}}}}"),
+        ),
+        stage(
+            "words",
+            "Pod",
+            r#"selector: {matchExpressions: [{cel: {expression: 'int("stopped at the limit of") > 0'}}]}"#,
+        ),
+    ];
+    let set = cluster(&documents(&stages.concat()), "").of_kind(&ResourceRef::new("", "Pod"));
+    let (_, at_limit) = kwok_engine::Schedule::default().decide(
+        &set,
+        &pod("{}"),
+        NOW,
+        &mut StdRng::seed_from_u64(1),
+        &mut |_, _, _| Default::default(),
+    );
+    let names: Vec<_> = at_limit.iter().map(|stage| stage.name()).collect();
+    assert_eq!(names, ["selector", "weight", "delay"]);
 }

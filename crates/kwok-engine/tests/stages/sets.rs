@@ -222,3 +222,21 @@ fn a_stage_goes_before_the_kubelet_model() {
     assert_eq!(actors(&timeline), ["kubelet", "pod-complete"]);
     assert_eq!(timeline.entries[1].at.as_secs(), 10);
 }
+
+#[test]
+fn another_groups_job_does_not_end_its_pods_unless_they_ask() {
+    let foreign = job_pod(
+        "metadata: {ownerReferences: [{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, name: j, uid: u}]}",
+    );
+    let phase = |sets, pod| play(&cluster(&[], sets), pod, None).object["status"]["phase"].clone();
+    let native = job_pod("{}");
+    for sets in ["", "fast", "general"] {
+        assert_eq!(phase(sets, &foreign), "Running", "{sets}");
+        assert_eq!(phase(sets, &native), "Succeeded", "{sets}");
+    }
+    let asking = with(
+        foreign.clone(),
+        "metadata: {annotations: {pod-complete.stage.kwok.x-k8s.io/delay: 10m}}",
+    );
+    assert_eq!(phase("", &asking), "Succeeded");
+}

@@ -2,6 +2,7 @@
 
 mod ending;
 mod living;
+mod upstream_delays;
 
 use std::time::Duration;
 
