@@ -11,6 +11,9 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, update, delete]}
 - {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch, update]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+# Optional: with these, no pod is given an address of the Service range.
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
 - {apiGroups: [kwok.x-k8s.io], resources: ["*"], verbs: [get, list, watch]}
 - {apiGroups: [kwok.x-k8s.io], resources: [stages/status], verbs: [patch]}

@@ -147,6 +147,17 @@ fn any_kind_on_any_cluster(cluster: &Cluster) {
             .all(|deployment| deployment["status"]["readyReplicas"] == 1)
     );
 
+    cluster.write(
+        "note.yaml",
+        format!(
+            "apiVersion: config.kwok.x-k8s.io/v1alpha1\nkind: KwokctlResource\nmetadata: {{name: note}}\n\
+             template: '{{apiVersion: v1, kind: ConfigMap, metadata: {{namespace: {{{{ or Namespace \"{namespace}\" }}}} }} }}'\n"
+        ),
+    );
+    cluster.kwokctl("scale note --config note.yaml").ok();
+    let note = format!("/api/v1/namespaces/{namespace}/configmaps/note-000000");
+    assert!(cluster.get(&note).is_some());
+
     scale()
         .words("node foreign --param '.podCIDRs=[\"10.99.0.0/24\"]'")
         .ok();

@@ -1,5 +1,7 @@
 //! Configuration and resource types, quantities, durations, YAML in and out.
 
+#[doc(hidden)]
+pub mod addresses;
 pub mod config;
 mod decode;
 mod diagnostic;

@@ -19,6 +19,7 @@ mod released;
 mod request;
 mod resource;
 mod retry;
+mod service_ranges;
 mod transport;
 mod unreadable;
 mod watch;

@@ -33,6 +33,11 @@ impl Resource {
         Self::cluster_scoped("v1", "Node", "nodes")
     }
 
+    #[doc(hidden)]
+    pub fn services() -> Self {
+        Self::namespaced("v1", "Service", "services")
+    }
+
     pub fn events() -> Self {
         Self::namespaced("v1", "Event", "events")
     }

@@ -13,7 +13,6 @@ pub trait Progress: Send + Sync {
 }
 
 /// Runs `work` with a reporter whose events go to `progress`, and gives its error in the released form.
-#[allow(dead_code)]
 pub(crate) async fn with_progress<T, F: Future<Output = Result<T, Error>>>(
     progress: &dyn Progress,
     work: impl FnOnce(Reporter) -> F,
@@ -44,11 +43,16 @@ pub(crate) async fn with_progress<T, F: Future<Output = Result<T, Error>>>(
     while let Ok(event) = events.try_recv() {
         tell(event);
     }
-    result.map_err(|error| match error {
+    result.map_err(in_released_form)
+}
+
+/// The release's errors showed their hints.
+pub(crate) fn in_released_form(error: Error) -> Error {
+    match error {
         Error::Kind(error) => Error::Other {
             message: error.to_string(),
             hint: error.way_out().map(str::to_owned),
         },
         other => other,
-    })
+    }
 }

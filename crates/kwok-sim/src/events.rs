@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
+use kwok_api::object::{self, text};
 use kwok_client::{Client, Error, PatchType, Request, Resource};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::clock::{Clock, api_time};
-use crate::object;
 use crate::stats::Stats;
 
 /// client-go's spam filter: a burst of 25 per object, then one in five minutes.
@@ -83,12 +83,11 @@ impl Recorder {
     }
 
     pub(crate) fn record(&self, object: &Value, event: Event) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let involved = Involved {
-            api_version: text(&object["apiVersion"]),
-            kind: text(&object["kind"]),
-            namespace: object::meta(object, "namespace").to_owned(),
-            name: object::meta(object, "name").to_owned(),
+            api_version: text(&object["apiVersion"]).to_owned(),
+            kind: text(&object["kind"]).to_owned(),
+            namespace: object::namespace(object).to_owned(),
+            name: object::name(object).to_owned(),
             uid: object::uid(object).to_owned(),
         };
         if self.0.try_send((involved, event)).is_err() {
@@ -249,10 +248,7 @@ async fn deliver(
 }
 
 async fn store(client: &Client, event: Value) -> Result<(), Error> {
-    let (namespace, name) = (
-        object::meta(&event, "namespace"),
-        object::meta(&event, "name"),
-    );
+    let (namespace, name) = (object::namespace(&event), object::name(&event));
     if event["count"] != 1 {
         let repeat = json!({"count": event["count"], "lastTimestamp": event["lastTimestamp"]});
         let patch = Request::patch(

@@ -10,15 +10,15 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
-use kwok_client::{Change, Client, Error, Request, Resource};
+use kwok_api::object::{self, text};
+use kwok_client::{Backoff, Client, Error, Mirror, Request, Resource, Update};
 use rand::{Rng, rngs::StdRng};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::clock::{Clock, backoff};
+use crate::clock::Clock;
 use crate::nodes::{Holder, Node, Nodes, Startup};
-use crate::object;
 use crate::readiness::Pending;
 use crate::settings::LeaseSettings;
 use crate::stats::Stats;
@@ -42,7 +42,7 @@ struct Lease {
     foreign: Option<Box<(Value, Value)>>,
 }
 
-pub(crate) struct Keeper {
+pub(crate) struct LeaseController {
     client: Client,
     settings: LeaseSettings,
     nodes: Arc<Nodes>,
@@ -56,11 +56,13 @@ pub(crate) struct Keeper {
     failures: HashMap<Arc<str>, u32>,
     writing: HashSet<Arc<str>>,
     writes: FuturesUnordered<BoxFuture<'static, Reply>>,
-    /// The leases that the list under way has not shown yet.
-    unlisted: HashSet<Arc<str>>,
+    /// Nodes that we no longer select, and whose lease we have given up. Another instance with
+    /// our identity may hold it by now.
+    released: HashSet<Arc<str>>,
+    mirror: Mirror,
 }
 
-impl Keeper {
+impl LeaseController {
     pub(crate) fn new(
         client: Client,
         settings: LeaseSettings,
@@ -82,7 +84,8 @@ impl Keeper {
             failures: HashMap::new(),
             writing: HashSet::new(),
             writes: FuturesUnordered::new(),
-            unlisted: HashSet::new(),
+            released: HashSet::new(),
+            mirror: Mirror::default(),
         }
     }
 
@@ -95,9 +98,9 @@ impl Keeper {
         {
             return;
         }
-        let mut changes = self
+        let mut updates = self
             .client
-            .follow(Request::list(&Resource::leases(), NAMESPACE));
+            .updates(Request::list(&Resource::leases(), NAMESPACE));
         loop {
             let listed = first_list.is_none();
             let has_room = self.writes.len() < self.settings.parallelism;
@@ -107,12 +110,14 @@ impl Keeper {
                 Some((name, reply)) = self.writes.next() => self.written(&name, reply),
                 () = self.clock.sleep_until(self.timers.earliest()), if listed && has_room => self.write_next(),
                 Some(name) = self.node_changes.recv(), if listed => self.plan(&name),
-                Some(change) = changes.next() => {
-                    if matches!(change, Change::ListEnded) {
-                        first_list = None;
+                Some(update) = updates.next() => {
+                    let held = self.leases.keys().map(|name| object::join_key(NAMESPACE, name));
+                    for update in self.mirror.apply(update, held) {
+                        self.apply(update);
+                    }
+                    if self.mirror.has_listed() && first_list.take().is_some() {
                         self.nodes.reach(Startup::LeasesListed);
                     }
-                    self.apply(change);
                 }
             }
         }
@@ -121,12 +126,13 @@ impl Keeper {
         }
     }
 
-    fn apply(&mut self, change: Change) {
-        match change {
-            Change::ListStarted => self.unlisted = self.leases.keys().cloned().collect(),
-            Change::Applied(lease) => self.observe(&lease),
-            Change::Deleted(lease) => {
-                let name = object::meta(&lease, "name");
+    fn apply(&mut self, update: Update) {
+        match update {
+            Update::ListStarted | Update::ListEnded => {}
+            Update::Applied(lease) => self.observe(&lease),
+            Update::Unreadable(lease) => tracing::warn!("{lease}"),
+            Update::Deleted(lease) => {
+                let name = object::name(&lease);
                 let outdated = |known: &Lease| {
                     object::compare_versions(object::version(&lease), &known.version)
                         == Ordering::Less
@@ -135,18 +141,13 @@ impl Keeper {
                     self.forget(&name.into());
                 }
             }
-            Change::ListEnded => {
-                let mut gone: Vec<_> = self.unlisted.drain().collect();
-                gone.sort();
-                gone.iter().for_each(|name| self.forget(name));
-            }
-            Change::Failed(error) => self.stats.complain("Cannot watch node leases", &error),
+            Update::Gone(key) => self.forget(&object::split_key(&key).1.into()),
+            Update::Failed(error) => self.stats.complain("Cannot watch node leases", &error),
         }
     }
 
     fn observe(&mut self, lease: &Value) {
-        let name: Arc<str> = object::meta(lease, "name").into();
-        self.unlisted.remove(&name);
+        let name: Arc<str> = object::name(lease).into();
         let version = object::version(lease);
         if self
             .leases
@@ -156,21 +157,16 @@ impl Keeper {
             return;
         }
         let (metadata, spec) = (&lease["metadata"], &lease["spec"]);
-        let renewed = spec["renewTime"]
-            .as_str()
-            .and_then(|time| time.parse().ok());
+        let renewed = text(&spec["renewTime"]).parse().ok();
         let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
         let seen = Lease {
             version: version.to_owned(),
-            holder: match spec["holderIdentity"].as_str().unwrap_or_default() {
+            holder: match text(&spec["holderIdentity"]) {
                 "" => Holder::Nobody,
                 holder if holder == self.settings.identity => Holder::Us,
                 _ => Holder::Another,
             },
-            node_uid: metadata["ownerReferences"][0]["uid"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned(),
+            node_uid: text(&metadata["ownerReferences"][0]["uid"]).to_owned(),
             term: renewed.zip(
                 spec["leaseDurationSeconds"]
                     .as_u64()
@@ -180,6 +176,10 @@ impl Keeper {
             foreign: (!labels.is_null() || !annotations.is_null())
                 .then(|| Box::new((labels.clone(), annotations.clone()))),
         };
+        if seen.holder == Holder::Nobody && !self.writing.contains(&name) {
+            // Taken back by `plan` if the node is ours.
+            self.released.insert(name.clone());
+        }
         self.leases.insert(name.clone(), seen);
         self.failures.remove(&name);
         self.plan(&name);
@@ -192,13 +192,22 @@ impl Keeper {
 
     /// Tells the others who holds the node, and sets the time of its next write.
     fn plan(&mut self, name: &Arc<str>) {
-        let Some(node) = self.nodes.get(name).filter(|node| node.selected) else {
+        let node = self.nodes.get(name);
+        if node.as_ref().is_none_or(|node| node.selected) {
+            self.released.remove(name);
+        }
+        let lease = self.leases.get(name);
+        // A lease that went missing leaves the node with whoever had it, until someone makes a new one.
+        if let Some(lease) = lease {
+            self.nodes.set_holder(name, lease.holder);
+        }
+        let Some(node) = node.filter(|node| self.wanted_holder(name, node).is_some()) else {
             self.failures.remove(name);
             return self.timers.cancel(name);
         };
         let now = self.clock.now();
-        let lease = self.leases.get(name);
         let due = match lease {
+            _ if !node.selected => Ok(now),
             Some(Lease {
                 holder: Holder::Us,
                 term: Some((renewed, _)),
@@ -216,32 +225,34 @@ impl Keeper {
             }) => renewed.saturating_add(*duration),
             _ => Ok(now),
         };
-        // A lease that went missing leaves the node with whoever had it, until someone makes a new one.
-        if let Some(lease) = lease {
-            self.nodes.set_holder(name, lease.holder);
-        }
         let backing_off = self.failures.contains_key(name) && self.timers.due(name).is_some();
-        if node.stopped {
-            self.timers.cancel(name);
-        } else if !self.writing.contains(name) && !backing_off {
+        if !self.writing.contains(name) && !backing_off {
             self.timers
                 .set(name, due.unwrap_or(Timestamp::MAX).max(now));
         }
+    }
+
+    /// What our next write puts into `holderIdentity`; `None` if we have nothing to write.
+    fn wanted_holder(&self, name: &str, node: &Node) -> Option<&str> {
+        if node.selected {
+            return (!node.stopped).then_some(&self.settings.identity);
+        }
+        let is_ours = self.leases.get(name)?.holder == Holder::Us;
+        (is_ours && !self.released.contains(name)).then_some("")
     }
 
     fn write_next(&mut self) {
         let Some((due, name)) = self.timers.pop_due(self.clock.now()) else {
             return;
         };
-        let Some(node) = self
+        let Some(request) = self
             .nodes
             .get(&name)
-            .filter(|node| node.selected && !node.stopped)
+            .and_then(|node| Some(self.request(&name, &node, self.wanted_holder(&name, &node)?)))
         else {
             return;
         };
         self.stats.lease_lateness.record(self.clock.since(due));
-        let request = self.request(&name, &node, &self.settings.identity);
         let (client, stats) = (self.client.clone(), self.stats.clone());
         self.writing.insert(name.clone());
         self.writes.push(
@@ -284,6 +295,10 @@ impl Keeper {
                 if transitions > 0 {
                     body["spec"]["leaseTransitions"] = transitions.into();
                 }
+                // A new time would count as a heartbeat.
+                if let Some((renewed, _)) = lease.term.filter(|_| node.stopped) {
+                    body["spec"]["renewTime"] = format!("{renewed:.6}").into();
+                }
                 if let Some(foreign) = &lease.foreign {
                     body["metadata"]["labels"] = foreign.0.clone();
                     body["metadata"]["annotations"] = foreign.1.clone();
@@ -312,11 +327,8 @@ impl Keeper {
                 let failures = self.failures.entry(name.clone()).or_default();
                 *failures += 1;
                 let longest = (self.settings.duration / 8).min(Duration::from_secs(7));
-                self.timers.set(
-                    name,
-                    self.clock
-                        .after(backoff(*failures, Duration::from_millis(50), longest)),
-                );
+                let pause = Backoff::new(Duration::from_millis(50), longest).pause(*failures);
+                self.timers.set(name, self.clock.after(pause));
             }
         }
     }

@@ -23,6 +23,7 @@ mod play;
 mod process;
 mod readiness;
 mod server_args;
+mod services;
 mod settings;
 mod simulation;
 mod simulator;

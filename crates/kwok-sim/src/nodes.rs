@@ -1,15 +1,17 @@
-//! What the simulator knows of every node, shared by the controllers and the lease keeper.
+//! What the simulator knows of every node, shared by the controllers and the lease controller.
 
 use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ipnet::IpNet;
+use kwok_api::{addresses, object};
 use kwok_engine::kubelet::{self, Resources};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
-use crate::object;
-use crate::settings::NodeSelection;
+use crate::addresses::Addresses;
+use crate::settings::{NodeSelection, Settings};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Node {
@@ -17,30 +19,29 @@ pub(crate) struct Node {
     pub selected: bool,
     pub stopped: bool,
     pub strict: bool,
+    /// As its pods report them: one per family.
     pub ips: Vec<String>,
+    has_internal_ip: bool,
+    /// Every address that it shows, each once.
+    addresses: Vec<IpAddr>,
     pub pod_blocks: Vec<IpNet>,
     pub allocatable: Resources,
 }
 
 impl Node {
     fn read(node: &Value, selection: &NodeSelection) -> Self {
-        let spec = &node["spec"];
-        let listed = object::items(&spec["podCIDRs"]);
-        let blocks = if listed.is_empty() {
-            std::slice::from_ref(&spec["podCIDR"])
-        } else {
-            listed
-        };
+        let mut shown: Vec<_> = addresses::of_node(node).collect();
+        shown.sort();
+        shown.dedup();
         Self {
             uid: object::uid(node).to_owned(),
             selected: selection.selects(node),
             stopped: kubelet::is_stopped(node),
             strict: kubelet::is_strict(node),
             ips: kubelet::host_ips(node),
-            pod_blocks: blocks
-                .iter()
-                .filter_map(|block| block.as_str()?.parse().ok())
-                .collect(),
+            has_internal_ip: addresses::internal_ip(node).is_some(),
+            addresses: shown,
+            pod_blocks: addresses::pod_blocks(node).collect(),
             allocatable: Resources::allocatable(node),
         }
     }
@@ -91,23 +92,35 @@ pub(crate) enum Startup {
 #[derive(Default)]
 struct Table {
     nodes: HashMap<Arc<str>, (Arc<Node>, Holder)>,
+    /// Addresses that we chose for nodes, and they do not show yet.
+    given: HashMap<Arc<str>, IpAddr>,
     listeners: Vec<mpsc::UnboundedSender<Arc<str>>>,
 }
 
 pub(crate) struct Nodes {
     table: Mutex<Table>,
+    pub addresses: Addresses,
     selection: NodeSelection,
     leases: bool,
+    /// `--node-ip`, or empty.
+    kubelet_ip: String,
+    /// `--cidr`.
+    default_blocks: Vec<IpNet>,
     startup: watch::Sender<Startup>,
+    services_known: watch::Sender<bool>,
 }
 
 impl Nodes {
-    pub(crate) fn new(selection: NodeSelection, leases: bool) -> Self {
+    pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             table: Mutex::default(),
-            selection,
-            leases,
+            addresses: Addresses::new(settings.endpoint.ip.parse().ok()),
+            selection: settings.selection.clone(),
+            leases: settings.leases.is_some(),
+            kubelet_ip: settings.endpoint.ip.clone(),
+            default_blocks: settings.pod_blocks.clone(),
             startup: watch::Sender::new(Startup::Begun),
+            services_known: watch::Sender::new(false),
         }
     }
 
@@ -132,6 +145,20 @@ impl Nodes {
         if known.as_deref() == Some(&node) {
             return;
         }
+        let mut before = (known.as_ref()).map_or_else(Vec::new, |known| known.addresses.clone());
+        if node.has_internal_ip {
+            before.extend(table.given.remove(name));
+        }
+        (self.addresses).replace(("Node", name), &before, &node.addresses);
+        if known.is_none()
+            && node.pod_blocks.is_empty()
+            && matches!(self.selection, NodeSelection::Single(_))
+        {
+            tracing::warn!(
+                "Node {name} has no podCIDR, and --manage-single-node sees no other node's pods; \
+                 give this instance a --cidr that no other uses"
+            );
+        }
         let noticeable = known.is_none_or(|known| {
             (&known.uid, known.selected, known.stopped) != (&node.uid, node.selected, node.stopped)
         });
@@ -143,8 +170,37 @@ impl Nodes {
 
     pub(crate) fn forget(&self, name: &Arc<str>) {
         let mut table = self.table();
-        if table.nodes.remove(name).is_some() {
+        if let Some((node, _)) = table.nodes.remove(name) {
+            let mut before = node.addresses.clone();
+            before.extend(table.given.remove(name));
+            self.addresses.replace(("Node", name), &before, &[]);
             table.announce(name);
+        }
+    }
+
+    /// `--node-ip`, or else the node's own InternalIP, or else the one that it is to get.
+    pub(crate) fn internal_ip(&self, name: &str) -> Option<String> {
+        if !self.kubelet_ip.is_empty() {
+            return Some(self.kubelet_ip.clone());
+        }
+        let Table { nodes, given, .. } = &mut *self.table();
+        let (name, (node, _)) = nodes.get_key_value(name)?;
+        if node.has_internal_ip {
+            return node.ips.first().cloned();
+        }
+        let address = given.entry(name.clone()).or_insert_with(|| {
+            let block = node.pod_blocks.first().or(self.default_blocks.first());
+            let family = block.map_or(Ipv4Addr::UNSPECIFIED.into(), IpNet::addr);
+            self.addresses.give_to_node(name, family)
+        });
+        Some(address.to_string())
+    }
+
+    /// What the node's pods show as their host's addresses. They may start before it shows any.
+    pub(crate) fn host_ips(&self, name: &str) -> Vec<String> {
+        match self.get(name) {
+            Some(node) if !node.ips.is_empty() => node.ips.clone(),
+            _ => self.internal_ip(name).into_iter().collect(),
         }
     }
 
@@ -202,6 +258,16 @@ impl Nodes {
             .subscribe()
             .wait_for(|reached| *reached >= stage)
             .await;
+    }
+
+    pub(crate) fn services_are_known(&self) {
+        self.services_known.send_replace(true);
+    }
+
+    /// Returns once everything that pods are judged by has been listed.
+    pub(crate) async fn ready_for_pods(&self) {
+        self.reached(Startup::LeasesListed).await;
+        let _ = (self.services_known.subscribe().wait_for(|known| *known)).await;
     }
 }
 

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::Clock;
 use crate::context::Context;
 use crate::events::Recorder;
-use crate::leases::Keeper;
+use crate::leases::LeaseController;
 use crate::nodes::Nodes;
 use crate::readiness::{Pending, Readiness};
 use crate::settings::Settings;
@@ -54,13 +54,10 @@ pub(crate) fn assemble(
     mut rng: StdRng,
     stop: CancellationToken,
 ) -> (Handle, Stages, impl Future<Output = ()> + Send) {
-    let nodes = Arc::new(Nodes::new(
-        settings.selection.clone(),
-        settings.leases.is_some(),
-    ));
+    let nodes = Arc::new(Nodes::new(&settings));
     let (stats, readiness) = (Arc::<Stats>::default(), Readiness::default());
-    let keeper = settings.leases.clone().map(|leases| {
-        let keeper = Keeper::new(
+    let leases = settings.leases.clone().map(|leases| {
+        let controller = LeaseController::new(
             client.clone(),
             leases,
             nodes.clone(),
@@ -68,7 +65,7 @@ pub(crate) fn assemble(
             clock,
             StdRng::from_rng(&mut rng),
         );
-        keeper.run(readiness.pending(), stop)
+        controller.run(readiness.pending(), stop)
     });
     let (sender, questions) = mpsc::channel(16);
     let handle = Handle {
@@ -89,7 +86,7 @@ pub(crate) fn assemble(
         rng,
     };
     (handle, stages, async {
-        futures::future::OptionFuture::from(keeper).await;
+        futures::future::OptionFuture::from(leases).await;
     })
 }
 
@@ -113,6 +110,8 @@ impl Stages {
         } = self;
         let (recorder, deliver_events) = Recorder::start(client.clone(), stats.clone(), clock);
         let deliver_events = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(deliver_events));
+        let services = crate::services::follow(client.clone(), nodes.clone(), stats.clone());
+        let _services = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(services));
         let started = clock.now();
         let context = Context {
             client,

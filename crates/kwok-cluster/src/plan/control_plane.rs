@@ -108,7 +108,8 @@ pub(super) fn apiserver(inputs: &Inputs) -> Component {
         .flag("endpoint-reconciler-type", "none")
         // Left alone it looks for a default route, which a machine need not have.
         .flag("advertise-address", LOOPBACK)
-        .flag("service-cluster-ip-range", "10.0.0.0/16")
+        // Clear of the pod blocks, which begin at 10.0.0.0.
+        .flag("service-cluster-ip-range", "10.96.0.0/16")
         .file_flag("client-ca-file", "pki/ca.crt")
         .file_flag("service-account-key-file", "pki/sa.pub")
         .file_flag("service-account-signing-key-file", "pki/sa.key")

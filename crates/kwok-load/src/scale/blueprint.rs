@@ -1,16 +1,17 @@
 //! A KwokctlResource, compiled, with its parameters and names settled.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
-use ipnet::IpNet;
 use jiff::Timestamp;
 use kwok_api::config::Config;
-use kwok_api::{Diagnostic, Document, KwokctlResource, nearest, yaml};
+use kwok_api::object::{self, text};
+use kwok_api::{Diagnostic, Document, ErrorKind, KwokctlResource, nearest, yaml};
 use kwok_engine::{Template, jq};
 use serde_json::Value;
 
-use super::SET_LABEL;
-use crate::{Error, text};
+use super::address_functions::{add_cidr, add_ip};
+use crate::Error;
+
+/// Its value names the set that an object belongs to.
+pub const SET_LABEL: &str = "kwok.x-k8s.io/kwokctl-scale";
 
 const BUILTIN: [(&str, &str); 2] = [
     (
@@ -44,6 +45,7 @@ pub struct Blueprint {
     api_version: String,
     kind: String,
     namespace: String,
+    has_chosen_addresses: bool,
     warnings: Vec<Diagnostic>,
 }
 
@@ -57,7 +59,8 @@ fn builtin_resources() -> Result<Vec<Document>, Diagnostic> {
 impl Blueprint {
     /// Takes the last KwokctlResource called `resource`, or else the built-in one, and edits its
     /// parameters with each jq program of `params` in turn.
-    pub fn new(
+    #[doc(hidden)]
+    pub fn compile(
         config: &Config,
         resource: &str,
         params: &[String],
@@ -79,10 +82,9 @@ impl Blueprint {
                     names.join(", ")
                 ),
             };
-            return Err(Error::with_hint(
-                format!("there is no resource called {resource:?}"),
-                hint,
-            ));
+            return Err(mistake(format!("there is no resource called {resource:?}"))
+                .hint(hint)
+                .into());
         };
         let (decoded, mut warnings) = document.decode_warning::<KwokctlResource>()?;
         let template = Template::compile(&decoded.template, &FUNCTIONS)
@@ -94,8 +96,12 @@ impl Blueprint {
             })?;
         warnings.extend(unused_parameters(&decoded, &parameters));
 
+        let is_edited = |name| parameters.get(name) != decoded.parameters.get(name);
         let mut blueprint = Self {
-            namespace: naming.namespace.clone().unwrap_or_else(|| "default".into()),
+            namespace: naming.namespace.clone().unwrap_or_default(),
+            has_chosen_addresses: ["podCIDRs", "podCIDR", "nodeIPs"]
+                .into_iter()
+                .any(is_edited),
             api_version: String::new(),
             kind: String::new(),
             document,
@@ -104,17 +110,35 @@ impl Blueprint {
             naming,
             warnings,
         };
+        if blueprint.namespace.is_empty() {
+            blueprint.adopt_namespace();
+        }
         let first = blueprint.render(0)?;
         blueprint.api_version = text(&first["apiVersion"]).to_owned();
         blueprint.kind = text(&first["kind"]).to_owned();
-        if let (None, Some(own)) = (
-            &blueprint.naming.namespace,
-            first["metadata"]["namespace"].as_str(),
-        ) && !own.is_empty()
-        {
-            blueprint.namespace = own.to_owned();
-        }
         Ok(blueprint)
+    }
+
+    /// Takes the namespace that the template gives while `Namespace` is empty.
+    fn adopt_namespace(&mut self) {
+        // A template that cannot do without a namespace gets the default, and a broken one fails later.
+        let [first, second] = [0, 1].map(|serial| self.render(serial).unwrap_or_default());
+        let (own, next) = (object::namespace(&first), object::namespace(&second));
+        self.namespace = if own.is_empty() { "default" } else { own }.to_owned();
+        if !next.is_empty() && next != own {
+            let message = format!(
+                "the template's namespace varies, but a set has one: all go into {}",
+                self.namespace
+            );
+            let warning = Diagnostic::warning(self.document.name(), message);
+            self.warnings
+                .push(warning.hint("scale once for each namespace, with -n"));
+        }
+    }
+
+    /// Whether `--param` says where a node's addresses begin.
+    pub(super) fn has_chosen_addresses(&self) -> bool {
+        self.has_chosen_addresses
     }
 
     pub fn warnings(&self) -> &[Diagnostic] {
@@ -135,17 +159,18 @@ impl Blueprint {
         &self.namespace
     }
 
-    pub fn check_replicas(&self, replicas: u64) -> Result<(), Error> {
+    #[doc(hidden)]
+    pub fn validate_replicas(&self, replicas: u64) -> Result<(), kwok_api::Error> {
         if replicas > MAX_REPLICAS {
-            return Err(Error::new(format!(
+            return Err(mistake(format!(
                 "{replicas} replicas are more than the limit of {MAX_REPLICAS}"
             )));
         }
         if replicas > self.serials() {
-            return Err(Error::with_hint(
-                "with --serial-length 0 there is a name for one replica only",
-                "leave out --serial-length",
-            ));
+            return Err(
+                mistake("with --serial-length 0 there is a name for one replica only")
+                    .hint("leave out --serial-length"),
+            );
         }
         Ok(())
     }
@@ -221,18 +246,21 @@ impl Naming {
             && name.ends_with(is_edge)
             && name.chars().all(|c| is_edge(c) || "-_.".contains(c));
         if !is_label_value {
-            return Err(Error::with_hint(
-                format!("{name:?} cannot be the name of a set"),
-                "use up to 63 letters, digits, '-' and '.', with a letter or digit at each end",
-            ));
+            return Err(mistake(format!("{name:?} cannot be the name of a set"))
+                .hint(
+                    "use up to 63 letters, digits, '-' and '.', with a letter or digit at each end",
+                )
+                .into());
         }
         if self.serial_length > MAX_SERIAL_LENGTH {
-            return Err(Error::new(format!(
-                "--serial-length is at most {MAX_SERIAL_LENGTH}"
-            )));
+            return Err(mistake(format!("--serial-length is at most {MAX_SERIAL_LENGTH}")).into());
         }
         Ok(())
     }
+}
+
+fn mistake(message: impl Into<String>) -> kwok_api::Error {
+    kwok_api::Error::of(ErrorKind::Input, message)
 }
 
 fn in_template(document: &Document, error: &kwok_engine::Error) -> Diagnostic {
@@ -242,10 +270,9 @@ fn in_template(document: &Document, error: &kwok_engine::Error) -> Diagnostic {
     }
 }
 
-fn edit(parameters: &Value, program: &str) -> Result<Value, Error> {
+fn edit(parameters: &Value, program: &str) -> Result<Value, kwok_api::Error> {
     let failed = |reason: &dyn std::fmt::Display| {
-        Error::with_hint(
-            format!("--param '{program}': {reason}"),
+        mistake(format!("--param '{program}': {reason}")).hint(
             "write a jq assignment, with quotes around text: --param '.allocatable.memory=\"64Gi\"'",
         )
     };
@@ -290,43 +317,6 @@ fn unused_parameters(resource: &KwokctlResource, edited: &Value) -> Vec<Diagnost
         .collect()
 }
 
-fn add_ip(address: &str, count: &Value) -> Result<String, String> {
-    let parsed = address
-        .parse()
-        .map_err(|_| format!("{address:?} is not an IP address"))?;
-    Ok(advance(parsed, count, 0)?.to_string())
-}
-
-fn add_cidr(block: &str, count: &Value) -> Result<String, String> {
-    let parsed: IpNet = block
-        .parse()
-        .map_err(|_| format!("{block:?} is not a CIDR"))?;
-    let host_bits = parsed.max_prefix_len() - parsed.prefix_len();
-    Ok(format!(
-        "{}/{}",
-        advance(parsed.addr(), count, host_bits)?,
-        parsed.prefix_len()
-    ))
-}
-
-/// The address `count` steps of 2^`bits` further on.
-fn advance(address: IpAddr, count: &Value, bits: u8) -> Result<IpAddr, String> {
-    let steps = count.as_u64().or_else(|| count.as_str()?.parse().ok());
-    let steps = steps.ok_or_else(|| format!("{count} is not a count"))?;
-    let distance = 1u128
-        .checked_shl(bits.into())
-        .and_then(|step| step.checked_mul(steps.into()));
-    let moved = distance.or((steps == 0).then_some(0)).and_then(|distance| {
-        Some(match address {
-            IpAddr::V4(v4) => {
-                Ipv4Addr::from_bits(v4.to_bits().checked_add(distance.try_into().ok()?)?).into()
-            }
-            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits().checked_add(distance)?).into(),
-        })
-    });
-    moved.ok_or_else(|| format!("{steps} steps from {address} pass the last address"))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -340,7 +330,7 @@ mod tests {
             namespace: None,
         };
         let params: Vec<String> = params.iter().map(ToString::to_string).collect();
-        Blueprint::new(&Config::default(), resource, &params, naming)
+        Blueprint::compile(&Config::default(), resource, &params, naming)
     }
 
     #[test]
@@ -379,6 +369,36 @@ mod tests {
     }
 
     #[test]
+    fn a_template_may_choose_its_namespace_unless_one_is_given() {
+        let settled = |own: &str, namespace: Option<&str>| {
+            let template = format!(
+                "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  namespace: {own}\ndata:\n  in: {{{{ Namespace }}}}"
+            );
+            let resource = json!({
+                "apiVersion": "config.kwok.x-k8s.io/v1alpha1",
+                "kind": "KwokctlResource",
+                "metadata": {"name": "note"},
+                "template": template,
+            });
+            let config = Config::from_documents(vec![Document::from_value(resource, "test")]);
+            let naming = Naming {
+                name: "note".into(),
+                serial_length: 1,
+                namespace: namespace.map(str::to_owned),
+            };
+            let blueprint = Blueprint::compile(&config.unwrap(), "note", &[], naming).unwrap();
+            let object = blueprint.object(1).unwrap();
+            assert_eq!(object["data"]["in"], object["metadata"]["namespace"]);
+            (blueprint.namespace, blueprint.warnings.len())
+        };
+        let fallback = r#"{{ or Namespace "team" }}"#;
+        assert_eq!(settled(fallback, None), ("team".into(), 0));
+        assert_eq!(settled(fallback, Some("mine")), ("mine".into(), 0));
+        assert_eq!(settled("{{ Namespace }}", None), ("default".into(), 0));
+        assert_eq!(settled("team-{{ Index }}", None), ("team-0".into(), 1));
+    }
+
+    #[test]
     fn mistakes_name_their_cause() {
         for (resource, param, expected) in [
             ("nodes", ".", "did you mean node?"),
@@ -387,7 +407,8 @@ mod tests {
             ("node", "empty", "0 results"),
             ("node", ".podCIDRs=[\"10.0.0.0\"]", "is not a CIDR"),
         ] {
-            let error = blueprint(resource, &[param]).err().unwrap().to_string();
+            let error = kwok_api::Error::from(blueprint(resource, &[param]).err().unwrap());
+            let error = format!("{error} {}", error.way_out().unwrap_or_default());
             assert!(error.contains(expected), "{error}");
         }
         let misspelt = blueprint("node", &[".alocatable.cpu=1"]).unwrap();

@@ -3,13 +3,16 @@
 use std::net::IpAddr;
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use kwok_api::object::{self, is_ready, remove};
+use kwok_api::progress::{Reporter, Task};
 use kwok_client::{Request, Resource};
 use serde_json::Value;
 
+use super::options::Report;
+use super::set::Set;
 use super::spread::{Placer, Spread};
-use super::{Report, Set};
-use crate::direct::{BATCH, BATCHES_IN_FLIGHT, Record, Written, is_ready};
-use crate::{Direct, Error, FIELD_MANAGER, Progress, remove, text};
+use crate::direct::{BATCH, BATCHES_IN_FLIGHT, Record, Written};
+use crate::{Direct, Error, FIELD_MANAGER};
 
 /// Templates that vary more than this cost a dry run for each further object.
 const MAX_SAMPLES: usize = 64;
@@ -36,7 +39,7 @@ impl<'a> Loader<'a> {
         spread: Option<Spread>,
     ) -> Result<Self, Error> {
         let placer = match spread.filter(|_| set.resource == Resource::pods()) {
-            Some(spread) => Some(Placer::survey(set.client, spread).await?),
+            Some(spread) => Some(Placer::survey(&set.client, spread).await?),
             None => None,
         };
         Ok(Self {
@@ -52,9 +55,10 @@ impl<'a> Loader<'a> {
         mut self,
         mut objects: impl ExactSizeIterator<Item = Result<Value, Error>>,
         report: &mut Report,
-        progress: &dyn Progress,
+        task: &Task,
+        reporter: &Reporter,
     ) -> Result<(), Error> {
-        let (direct, client) = (self.direct, self.set.client);
+        let (direct, client) = (self.direct, &self.set.client);
         let mut writes = FuturesUnordered::new();
         let mut refused = false;
         loop {
@@ -64,7 +68,7 @@ impl<'a> Loader<'a> {
                 && let Some(object) = objects.next()
             {
                 let object = object?;
-                let name = text(&object["metadata"]["name"]).to_owned();
+                let name = object::name(&object).to_owned();
                 match self.record(object).await {
                     Ok(record) => {
                         names.push(name);
@@ -86,7 +90,7 @@ impl<'a> Loader<'a> {
             let Some((outcomes, names)) = writes.next().await else {
                 break;
             };
-            progress.advance(names.len() as u64);
+            task.advance(names.len() as u64);
             for (outcome, name) in outcomes?.into_iter().zip(names) {
                 match outcome {
                     Written::Created => report.created += 1,
@@ -98,7 +102,7 @@ impl<'a> Loader<'a> {
         }
         report.not_attempted += objects.len() as u64;
         if let Some(warning) = self.placer.as_ref().and_then(Placer::warning) {
-            progress.warn(&warning);
+            reporter.warn(warning);
         }
         Ok(())
     }
@@ -149,10 +153,7 @@ impl Sample {
     /// What the server would store for `rendered`, if that differs from the sample only in ways
     /// that neither validation nor defaulting depends on: its name, addresses and times.
     fn adapt(&self, rendered: &Value) -> Option<Value> {
-        let names = (
-            text(&self.rendered["metadata"]["name"]),
-            text(&rendered["metadata"]["name"]),
-        );
+        let names = (object::name(&self.rendered), object::name(rendered));
         if names.0.len() != names.1.len() || !alike(&self.rendered, rendered, names) {
             return None;
         }

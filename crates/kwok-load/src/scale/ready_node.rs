@@ -40,7 +40,7 @@ impl ReadyNodes {
             return Ok(());
         }
         let failed = |error: &dyn std::fmt::Display| {
-            Error::new(format!("cannot make the node Ready: {error}"))
+            kwok_api::Error::new(format!("cannot make the node Ready: {error}"))
         };
         let (now, rng) = (Timestamp::now(), &mut rand::rng());
         let mut created = node.clone();

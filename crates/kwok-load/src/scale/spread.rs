@@ -1,17 +1,20 @@
 //! Binds directly loaded pods to nodes in turn, and starts them as the kubelet model would.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use kwok_api::kubelet_step::{KubeletStep, Wait};
-use kwok_client::{Client, Request, Resource};
+use kwok_api::object::{self, is_ready, items, text};
+use kwok_api::{ErrorKind, addresses};
+use kwok_client::{Client, Resource};
 use kwok_engine::kubelet::{self, Resources};
 use serde_json::{Value, json};
 
-use crate::direct::{is_ready, now_text};
-use crate::{Error, items, text};
+use super::free_addresses::{FreeAddresses, each_object};
+use crate::Error;
+use crate::direct::now_text;
 
 /// What becomes of a pod once it has a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +42,7 @@ pub(super) struct Placer {
     spread: Spread,
     nodes: Vec<Node>,
     next: usize,
-    addresses_in_use: HashSet<IpAddr>,
+    free_addresses: FreeAddresses,
     /// What the last pod that fitted nowhere asked for, to spare its like the search.
     unplaceable: Option<(Resources, Value, Value)>,
     unplaced: u64,
@@ -48,30 +51,30 @@ pub(super) struct Placer {
 impl Placer {
     pub(super) async fn survey(client: &Client, spread: Spread) -> Result<Self, Error> {
         let mut nodes = Vec::new();
-        each(client, &Resource::nodes(), |node| {
+        let mut free_addresses = FreeAddresses::beside_services(client).await?;
+        each_object(client, &Resource::nodes(), |node| {
+            addresses::of_node(&node).for_each(|address| free_addresses.take(address));
             if is_ready(&node) && node["spec"]["unschedulable"] != true {
                 nodes.push(Node::read(&node));
             }
         })
         .await?;
         if nodes.is_empty() {
-            return Err(Error::with_hint(
-                "there is no Ready node to spread pods over",
-                "make some first: kwokctl scale node --replicas 100 --direct",
-            ));
+            let message = "there is no Ready node to spread pods over";
+            let hint = "make some first: kwokctl scale node --replicas 100 --direct";
+            return Err(kwok_api::Error::of(ErrorKind::NotFound, message)
+                .hint(hint)
+                .into());
         }
         let by_name: HashMap<String, usize> = nodes
             .iter()
             .enumerate()
             .map(|(at, node)| (node.name.clone(), at))
             .collect();
-        let mut addresses_in_use = HashSet::new();
-        each(client, &Resource::pods(), |pod| {
-            let addresses = items(&pod["status"]["podIPs"]).iter();
-            addresses_in_use
-                .extend(addresses.filter_map(|entry| text(&entry["ip"]).parse::<IpAddr>().ok()));
+        each_object(client, &Resource::pods(), |pod| {
+            addresses::of_pod(&pod).for_each(|address| free_addresses.take(address));
             if let Some(&at) = by_name.get(text(&pod["spec"]["nodeName"]))
-                && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
+                && !matches!(object::phase(&pod), "Succeeded" | "Failed")
             {
                 nodes[at].free.subtract(&Resources::requests(&pod));
             }
@@ -81,7 +84,7 @@ impl Placer {
             spread,
             nodes,
             next: 0,
-            addresses_in_use,
+            free_addresses,
             unplaceable: None,
             unplaced: 0,
         })
@@ -110,7 +113,7 @@ impl Placer {
         if self.spread == Spread::Running && !node.is_special {
             let addresses = match pod["spec"]["hostNetwork"] == true {
                 true => Some(node.ips.clone()),
-                false => node.take_addresses(&mut self.addresses_in_use),
+                false => node.take_addresses(&mut self.free_addresses),
             };
             if let Some(addresses) = addresses {
                 start(pod, &node.ips, &addresses);
@@ -137,20 +140,6 @@ impl Placer {
         self.next = at + 1;
         Some(at)
     }
-}
-
-async fn each(
-    client: &Client,
-    resource: &Resource,
-    mut visit: impl FnMut(Value),
-) -> Result<(), Error> {
-    let mut pages = client.pages(Request::list(resource, ""));
-    while let Some(page) = pages.next().await? {
-        for object in page.into_objects() {
-            visit(object?);
-        }
-    }
-    Ok(())
 }
 
 fn needs_a_scheduler(spec: &Value) -> bool {
@@ -180,18 +169,16 @@ impl Node {
         let taints = items(&node["spec"]["taints"])
             .iter()
             .filter(|taint| taint["effect"] != "PreferNoSchedule");
-        let blocks = items(&node["spec"]["podCIDRs"]).iter();
+        let ips = kubelet::host_ips(node);
         Self {
-            name: text(&node["metadata"]["name"]).to_owned(),
+            name: object::name(node).to_owned(),
             labels: node["metadata"]["labels"].clone(),
             taints: taints.cloned().collect(),
-            ips: kubelet::host_ips(node),
-            blocks: blocks
-                .filter_map(|block| text(block).parse().ok())
-                .collect(),
+            blocks: addresses::pod_blocks(node).collect(),
             tried: 0,
             free: Resources::allocatable(node),
-            is_special: kubelet::is_strict(node) || kubelet::is_stopped(node),
+            is_special: kubelet::is_strict(node) || kubelet::is_stopped(node) || ips.is_empty(),
+            ips,
         }
     }
 
@@ -213,7 +200,7 @@ impl Node {
 
     /// One address of each block. The simulator counts up from the bottom and learns of ours only
     /// when it sees the pods, so these count down.
-    fn take_addresses(&mut self, in_use: &mut HashSet<IpAddr>) -> Option<Vec<String>> {
+    fn take_addresses(&mut self, free: &mut FreeAddresses) -> Option<Vec<String>> {
         loop {
             let candidates = self
                 .blocks
@@ -223,8 +210,8 @@ impl Node {
                 .collect::<Option<_>>()
                 .filter(|all: &Vec<_>| !all.is_empty())?;
             self.tried += 1;
-            if candidates.iter().all(|address| !in_use.contains(address)) {
-                in_use.extend(&candidates);
+            if candidates.iter().all(|&address| free.is_free(address)) {
+                candidates.iter().for_each(|&address| free.take(address));
                 return Some(candidates.iter().map(ToString::to_string).collect());
             }
         }

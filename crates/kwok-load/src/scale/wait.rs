@@ -1,16 +1,18 @@
 //! Waits for the members of a set, on one watch that reads only the fields that matter.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kwok_client::{Request, Watch, WatchEvent};
+use futures::{StreamExt, stream::BoxStream};
+use kwok_api::object::{self, items, text};
+use kwok_api::progress::{Reporter, Task};
+use kwok_client::{Followed, Mirror, Request, Resource, Update};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Set;
-use crate::{Error, Progress, Tally, items, text};
+use super::set::Set;
+use crate::{Error, Tally};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A watch that is silent for this long has been read to its end.
 const LULL: Duration = Duration::from_millis(1);
 /// Waking for each event costs more than reading it, so after a lull they are left to gather.
@@ -36,6 +38,7 @@ struct Summary {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    namespace: String,
     name: String,
     resource_version: String,
 }
@@ -55,6 +58,18 @@ struct Status {
     ready_replicas: Value,
 }
 
+impl Followed for Summary {
+    type Wire = Self;
+
+    fn key(&self) -> String {
+        object::join_key(&self.metadata.namespace, &self.metadata.name)
+    }
+
+    fn version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
 pub(super) struct Waiter<'a> {
     set: &'a Set<'a>,
     node_readiness: NodeReadiness,
@@ -63,33 +78,32 @@ pub(super) struct Waiter<'a> {
     /// Not yet seen gone.
     unwanted: BTreeSet<String>,
     failed: BTreeSet<String>,
-    list: Request,
-    /// Absent until a list has been read, and after the server has forgotten it.
-    version: Option<String>,
-    watch: Option<Watch>,
+    updates: BoxStream<'static, Update<Summary>>,
+    mirror: Mirror,
+    reporter: &'a Reporter,
 }
 
 impl<'a> Waiter<'a> {
     pub(super) fn new(
         set: &'a Set<'a>,
-        wanted: impl Iterator<Item = String>,
-        unwanted: impl Iterator<Item = String>,
+        wanted: BTreeSet<String>,
+        unwanted: BTreeSet<String>,
         node_readiness: NodeReadiness,
+        reporter: &'a Reporter,
     ) -> Self {
-        let unwanted: BTreeSet<String> = unwanted.collect();
         let mut list = set.list();
-        if set.resource == kwok_client::Resource::pods() && unwanted.is_empty() {
+        if set.resource == Resource::pods() && unwanted.is_empty() {
             list = list.query("fieldSelector", "status.phase!=Pending");
         }
         Self {
             set,
             node_readiness,
-            wanted: wanted.collect(),
+            wanted,
             unwanted,
             failed: BTreeSet::new(),
-            list,
-            version: None,
-            watch: None,
+            updates: set.client.updates(list),
+            mirror: Mirror::default(),
+            reporter,
         }
     }
 
@@ -98,14 +112,10 @@ impl<'a> Waiter<'a> {
     }
 
     /// Waits up to `limit`, and returns what is not as it should be.
-    pub(super) async fn finish(
-        mut self,
-        limit: Duration,
-        progress: &dyn Progress,
-    ) -> Result<Tally, Error> {
+    pub(super) async fn finish(mut self, limit: Duration) -> Result<Tally, Error> {
         let activity = format!("Waiting for {}", self.set.resource.plural);
-        progress.begin(&activity, Some(self.remaining()));
-        if let Ok(result) = tokio::time::timeout(limit, self.run(Some(progress))).await {
+        let task = self.reporter.count(activity, self.remaining());
+        if let Ok(result) = tokio::time::timeout(limit, self.run(Some(&task))).await {
             result?;
         }
         let mut unready = Tally::default();
@@ -130,71 +140,44 @@ impl<'a> Waiter<'a> {
     }
 
     /// Returns when nothing is left to wait for. Safe to cancel and to call again.
-    pub(super) async fn run(&mut self, progress: Option<&dyn Progress>) -> Result<(), Error> {
-        while self.remaining() > 0 {
+    pub(super) async fn run(&mut self, task: Option<&Task>) -> Result<(), Error> {
+        while self.remaining() > 0
+            && let Some(update) = self.next_update().await
+        {
             let before = self.remaining();
-            if let Err(error) = self.step().await {
-                self.watch = None;
-                match error.code() {
-                    Some(410 | 504) => self.version = None,
-                    _ if error.is_transient() => {}
-                    _ => return Err(error.into()),
-                }
-                tokio::time::sleep(RETRY_PAUSE).await;
+            let held =
+                (self.unwanted.iter()).map(|name| object::join_key(self.set.namespace, name));
+            for update in self.mirror.apply(update, held) {
+                self.apply(update)?;
             }
-            if let Some(progress) = progress {
-                progress.advance(before - self.remaining());
+            if let Some(task) = task.filter(|_| self.remaining() < before) {
+                task.advance(before - self.remaining());
             }
         }
         Ok(())
     }
 
-    async fn step(&mut self) -> Result<(), kwok_client::Error> {
-        let Some(version) = &self.version else {
-            return self.read_list().await;
-        };
-        let Some(watch) = &mut self.watch else {
-            self.watch = Some(self.set.client.watch(self.list.clone(), version).await?);
-            return Ok(());
-        };
-        let event = match tokio::time::timeout(LULL, watch.next::<Summary>()).await {
-            Ok(event) => event,
-            Err(_) => {
-                tokio::time::sleep(GATHERING).await;
-                watch.next().await
-            }
-        };
-        match event? {
-            Some(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
-                self.version = Some(object.metadata.resource_version.clone());
-                self.observe(object);
-            }
-            Some(WatchEvent::Deleted(object)) => {
-                self.unwanted.remove(&object.metadata.name);
-                self.version = Some(object.metadata.resource_version);
-            }
-            Some(WatchEvent::Bookmark(_)) => {}
-            None => {
-                self.watch = None;
-                tokio::time::sleep(RETRY_PAUSE).await;
+    async fn next_update(&mut self) -> Option<Update<Summary>> {
+        if self.mirror.has_listed() && !self.mirror.is_listing() {
+            match tokio::time::timeout(LULL, self.updates.next()).await {
+                Ok(update) => return update,
+                Err(_) => tokio::time::sleep(GATHERING).await,
             }
         }
-        Ok(())
+        self.updates.next().await
     }
 
-    async fn read_list(&mut self) -> Result<(), kwok_client::Error> {
-        let mut pages = self.set.client.pages(self.list.clone());
-        let (mut present, mut version) = (HashSet::new(), None);
-        while let Some(page) = pages.next().await? {
-            version = Some(page.resource_version().to_owned());
-            for item in page.raw_items() {
-                let object: Summary = serde_json::from_str(item)?;
-                present.insert(object.metadata.name.clone());
-                self.observe(object);
+    fn apply(&mut self, update: Update<Summary>) -> Result<(), Error> {
+        match update {
+            Update::Applied(object) => self.observe(object),
+            Update::Deleted(object) => drop(self.unwanted.remove(&object.metadata.name)),
+            Update::Gone(key) => drop(self.unwanted.remove(object::split_key(&key).1)),
+            Update::Unreadable(object) if self.wanted.remove(&object.name) => {
+                self.reporter.warn(format!("not waiting: {object}"));
             }
+            Update::Failed(error) if !error.is_transient() => return Err(error.into()),
+            _ => {}
         }
-        self.unwanted.retain(|name| present.contains(name));
-        self.version = version;
         Ok(())
     }
 

@@ -61,7 +61,8 @@ impl Host for Surroundings<'_> {
     }
 
     fn node_ip(&self) -> String {
-        self.context.settings.endpoint.ip.clone()
+        let node = self.pods.node_of(self.key).unwrap_or(self.key);
+        self.context.nodes.internal_ip(node).unwrap_or_default()
     }
 
     fn node_port(&self) -> u16 {
@@ -69,13 +70,7 @@ impl Host for Surroundings<'_> {
     }
 
     fn node_ips(&mut self, node: &str) -> Vec<String> {
-        match self.context.nodes.get(node) {
-            Some(node) if !node.ips.is_empty() => node.ips.clone(),
-            _ => Some(self.node_ip())
-                .filter(|ip| !ip.is_empty())
-                .into_iter()
-                .collect(),
-        }
+        self.context.nodes.host_ips(node)
     }
 
     fn pod_ip(&mut self) -> Result<String, String> {

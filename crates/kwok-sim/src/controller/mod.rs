@@ -86,6 +86,7 @@ impl Controller {
         let kind = ResourceRef::new(&resource.api_version, &resource.kind);
         Self {
             slots: Arc::new(Semaphore::new(context.settings.parallelism(&kind))),
+            pods: Pods::new(context.nodes.clone()),
             context,
             resource: Arc::new(resource),
             kind,
@@ -94,7 +95,6 @@ impl Controller {
             quarantine: Quarantine::default(),
             rng,
             entries: HashMap::new(),
-            pods: Pods::default(),
             managed: 0,
             budget: Budget::default(),
             timers: Timers::default(),
@@ -189,7 +189,7 @@ impl Controller {
         };
         let nodes = self.context.nodes.clone();
         let after_nodes = async move {
-            nodes.reached(Startup::LeasesListed).await;
+            nodes.ready_for_pods().await;
             client.follow(list.query("fieldSelector", bound))
         };
         futures::stream::once(after_nodes).flatten().boxed()
@@ -302,7 +302,9 @@ impl Controller {
             }
         }
         if self.kind.is_pod() {
-            self.pods.observe(key, object);
+            for loser in self.pods.observe(key, object) {
+                self.enqueue(&loser, self.context.clock.now());
+            }
         } else if self.kind.is_node() {
             self.context.nodes.observe(key, object);
         }

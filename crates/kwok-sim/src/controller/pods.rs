@@ -1,21 +1,20 @@
 //! What is kept for every pod beyond its entry: its node, its addresses and what it asks of the node.
 
 use std::collections::{BTreeSet, HashMap};
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 use kwok_engine::kubelet::Resources;
 use serde_json::Value;
 
-use crate::addresses::Addresses;
+use crate::addresses::PodAddresses;
+use crate::nodes::{Nodes, Standing};
 use crate::object;
 
 struct Pod {
     node: Arc<str>,
     created: i64,
-    /// Those in its status first, then any that we gave it and it does not show yet.
-    addresses: Vec<IpAddr>,
+    addresses: PodAddresses,
     requests: Resources,
     /// Its node has taken it on, or is about to say so.
     admitted: bool,
@@ -24,13 +23,12 @@ struct Pod {
 }
 
 /// Empty in the controllers of other kinds.
-#[derive(Default)]
 pub(super) struct Pods {
     /// Boxed, because up to half of a table's slots are empty.
     pods: HashMap<Arc<str>, Box<Pod>>,
     /// Oldest first.
     on_node: HashMap<Arc<str>, BTreeSet<(i64, Arc<str>)>>,
-    addresses: Addresses,
+    nodes: Arc<Nodes>,
 }
 
 pub(super) fn node_name(pod: &Value) -> &str {
@@ -42,7 +40,16 @@ pub(super) fn has_ended(status: &Value) -> bool {
 }
 
 impl Pods {
-    pub(super) fn observe(&mut self, key: &Arc<str>, object: &Value) {
+    pub(super) fn new(nodes: Arc<Nodes>) -> Self {
+        Self {
+            pods: HashMap::new(),
+            on_node: HashMap::new(),
+            nodes,
+        }
+    }
+
+    /// Returns the pods that need a new address because of this one.
+    pub(super) fn observe(&mut self, key: &Arc<str>, object: &Value) -> Vec<Arc<str>> {
         let pod = self.pods.entry(key.clone()).or_insert_with(|| {
             let name = node_name(object);
             let node = self
@@ -58,7 +65,7 @@ impl Pods {
             Box::new(Pod {
                 node,
                 created,
-                addresses: Vec::with_capacity(1),
+                addresses: PodAddresses::default(),
                 requests,
                 admitted: false,
                 ended: false,
@@ -70,30 +77,18 @@ impl Pods {
         pod.ended = has_ended(status);
         pod.deleting = object::is_deleting(object);
         pod.requests = Resources::requests(object);
-        if object["spec"]["hostNetwork"] == true {
-            return;
-        }
-        let listed = object::items(&status["podIPs"])
-            .iter()
-            .map(|entry| &entry["ip"]);
-        for address in listed
-            .chain([&status["podIP"]])
-            .filter_map(|text| text.as_str()?.parse().ok())
-        {
-            if !pod.addresses.contains(&address) {
-                self.addresses.hold(address);
-                pod.addresses.insert(0, address);
-            }
-        }
+        let is_anothers = || {
+            let standing = self.nodes.standing(&pod.node);
+            matches!(standing, Standing::Unselected | Standing::LeasedByAnother)
+        };
+        (self.nodes.addresses).observe_pod(&mut pod.addresses, object, is_anothers)
     }
 
     pub(super) fn forget(&mut self, key: &str) {
         let Some((key, pod)) = self.pods.remove_entry(key) else {
             return;
         };
-        pod.addresses
-            .into_iter()
-            .for_each(|address| self.addresses.release(address));
+        self.nodes.addresses.forget_pod(&key, pod.addresses);
         if let Some(neighbours) = self.on_node.get_mut(&pod.node) {
             neighbours.remove(&(pod.created, key));
             if neighbours.is_empty() {
@@ -104,26 +99,27 @@ impl Pods {
 
     /// The pod's address in the family of each block, the same every time.
     pub(super) fn addresses_for(&mut self, key: &str, blocks: &[IpNet]) -> Vec<String> {
-        let Some(pod) = self.pods.get_mut(key) else {
+        let key = self.pods.get_key_value(key).map(|(key, _)| key.clone());
+        let Some((pod, key)) = key.and_then(|key| Some((self.pods.get_mut(&key)?, key))) else {
             return Vec::new();
         };
+        let addresses = &self.nodes.addresses;
         let address_in = |block: &IpNet| {
-            let known = pod
-                .addresses
-                .iter()
-                .copied()
-                .find(|address| address.is_ipv4() == block.addr().is_ipv4());
-            known.unwrap_or_else(|| {
-                let address = self.addresses.allocate(*block);
-                pod.addresses.push(address);
-                address
-            })
+            addresses
+                .for_pod(&key, &mut pod.addresses, *block)
+                .to_string()
         };
-        blocks
-            .iter()
-            .map(address_in)
-            .map(|address| address.to_string())
-            .collect()
+        blocks.iter().map(address_in).collect()
+    }
+
+    /// If the pod shows an address that it has lost, its status with a new one.
+    pub(super) fn corrected_status(&mut self, key: &Arc<str>, object: &Value) -> Option<Value> {
+        let held = &mut self.pods.get_mut(key)?.addresses;
+        self.nodes.addresses.corrected_status(key, held, object)
+    }
+
+    pub(super) fn node_of(&self, key: &str) -> Option<&str> {
+        self.pods.get(key).map(|pod| &*pod.node)
     }
 
     pub(super) fn admit(&mut self, key: &str) {
@@ -158,6 +154,9 @@ impl Pods {
     }
 
     pub(super) fn addresses_in_use(&self) -> usize {
-        self.addresses.len()
+        match self.pods.is_empty() {
+            true => 0,
+            false => self.nodes.addresses.held_by_pods(),
+        }
     }
 }

@@ -28,7 +28,7 @@ pub(super) enum Due {
     Nothing,
 }
 
-/// The most endpoint repairs in a row, in case a stage keeps writing another endpoint.
+/// The most repairs of addresses in a row, in case a stage keeps writing others.
 const REPAIRS: u32 = 3;
 
 impl Controller {
@@ -210,15 +210,19 @@ impl Controller {
             Turn::Wait(moment) => Due::Later(moment),
             Turn::Rest => Due::Nothing,
         };
-        let settings = &self.context.settings;
-        let repairs =
-            self.kind.is_node() && settings.repair_endpoints && activity.repairs < REPAIRS;
-        let repair = repairs
-            .then(|| endpoint::repair(object, &settings.endpoint))
-            .flatten();
+        let repair = if activity.repairs >= REPAIRS {
+            None
+        } else if self.kind.is_node() {
+            let (context, awaits_stage) = (&self.context, matches!(idle, Due::Later(_)));
+            endpoint::repair(object, awaits_stage, &context.nodes, &context.settings)
+                .map(Write::Patch)
+        } else {
+            // Written as the kubelet, because the model leaves alone what a stage has written.
+            (self.pods.corrected_status(key, object)).map(Write::KubeletStatus)
+        };
         match repair {
             Some(_) if acquiring => Due::Parked,
-            Some(patch) => Due::Chore(vec![Step::Write(Write::Patch(patch))]),
+            Some(write) => Due::Chore(vec![Step::Write(write)]),
             None => idle,
         }
     }

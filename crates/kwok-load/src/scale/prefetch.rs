@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 const AT_A_TIME: usize = 64;
 
 /// The same items, computed before they are asked for.
-pub(super) struct Ahead<I: Iterator> {
+pub(super) struct Prefetch<I: Iterator> {
     ready: VecDeque<I::Item>,
     rest: I,
 }
 
-impl<I: ExactSizeIterator> Ahead<I> {
+impl<I: ExactSizeIterator> Prefetch<I> {
     pub(super) fn of(rest: I) -> Self {
         Self {
             ready: VecDeque::new(),
@@ -19,7 +19,7 @@ impl<I: ExactSizeIterator> Ahead<I> {
     }
 }
 
-impl<I: ExactSizeIterator> Iterator for Ahead<I> {
+impl<I: ExactSizeIterator> Iterator for Prefetch<I> {
     type Item = I::Item;
 
     fn next(&mut self) -> Option<I::Item> {
@@ -35,4 +35,4 @@ impl<I: ExactSizeIterator> Iterator for Ahead<I> {
     }
 }
 
-impl<I: ExactSizeIterator> ExactSizeIterator for Ahead<I> {}
+impl<I: ExactSizeIterator> ExactSizeIterator for Prefetch<I> {}
