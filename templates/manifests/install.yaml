@@ -25,6 +25,14 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kwok-con
 subjects:
 - {kind: ServiceAccount, name: kwok-controller, namespace: kube-system}
 ---
+# For the CA of the apiserver's client certificate, which on k3s is not the ServiceAccount's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: kwok-controller, namespace: kube-system, labels: {app: kwok-controller}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+- {kind: ServiceAccount, name: kwok-controller, namespace: kube-system}
+---
 # One account stands for every node, so it must not queue as a single workload would.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

@@ -78,6 +78,21 @@ fn top_works_at_once(runtime: &str) {
             .contains("orbidden")
     );
 
+    // Kubernetes 1.37 has this version, and clusters of 1.37 register it themselves.
+    let mut service = cluster
+        .get("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io")
+        .unwrap();
+    service["metadata"] = json!({"name": "v1.metrics.k8s.io"});
+    service["spec"]["version"] = "v1".into();
+    cluster.apply(service);
+    let busy = cluster.wait_for(
+        "/apis/metrics.k8s.io/v1/namespaces/default/pods/busy",
+        "served",
+        |_| true,
+    );
+    assert_eq!(busy["apiVersion"], "metrics.k8s.io/v1");
+    assert_eq!(busy["containers"][0]["usage"]["cpu"], "250m");
+
     let path = format!("/metrics/nodes/{NODE}/metrics/resource");
     eventually("CPU time to add up", || {
         sample(

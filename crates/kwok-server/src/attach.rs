@@ -7,8 +7,8 @@ use kwok_api::pod_rules::{Attach, AttachSpec};
 
 use crate::logs::file::LogFile;
 use crate::refusal::Refusal;
-use crate::routes::{Context, Pairs};
 use crate::rules::container_entry;
+use crate::shared::{Context, Pairs};
 use crate::streams::command::{self, Console, Ending, Wanted};
 use crate::target::Pod;
 

@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 
 use crate::exec::process::Launch;
 use crate::refusal::Refusal;
-use crate::routes::{Context, Pairs, Shared};
 use crate::rules::Entry;
+use crate::shared::{Context, Pairs, Shared};
 use crate::streams::{Channel, spdy, websocket};
 use crate::target::Pod;
 

@@ -8,55 +8,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
 use http::{HeaderValue, StatusCode, header};
-use kwok_api::Diagnostic;
-use kwok_api::pod_rules::{Attach, Exec, Forward, Log};
-use kwok_client::Client;
 
-use crate::auth::{Guard, Peer};
-use crate::metrics::{self, Metrics};
+use crate::auth::Peer;
+use crate::metrics::prometheus::PROMETHEUS_TEXT;
 use crate::refusal::Refusal;
-use crate::rules::{PodRules, Sources};
-use crate::streams::Sessions;
-use crate::{Simulator, attach, exec, logs, port_forward};
+use crate::shared::{Context, Pairs, Shared};
+use crate::{attach, exec, logs, metrics, port_forward};
 
-pub(crate) const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 const SERVER: &str = concat!("kwok/", env!("CARGO_PKG_VERSION"));
-
-/// What every handler can reach.
-pub(crate) struct Shared {
-    pub client: Client,
-    pub simulator: Arc<dyn Simulator>,
-    pub rules: Rules,
-    pub guard: Guard,
-    /// Absent while the metrics API is off.
-    pub metrics_guard: Option<Guard>,
-    pub debugging_handlers: bool,
-    pub sessions: Sessions,
-}
-
-pub(crate) type Context = State<Arc<Shared>>;
-/// A query string in order, with repeated keys.
-pub(crate) type Pairs = Query<Vec<(String, String)>>;
-
-pub(crate) struct Rules {
-    pub logs: PodRules<Log>,
-    pub attaches: PodRules<Attach>,
-    pub execs: PodRules<Exec>,
-    pub forwards: PodRules<Forward>,
-    pub metrics: Metrics,
-}
-
-impl Rules {
-    pub(crate) fn load(sources: &mut Sources<'_>) -> Result<Self, Diagnostic> {
-        Ok(Rules {
-            logs: PodRules::load(sources)?,
-            attaches: PodRules::load(sources)?,
-            execs: PodRules::load(sources)?,
-            forwards: PodRules::load(sources)?,
-            metrics: Metrics::load(sources)?,
-        })
-    }
-}
 
 pub(crate) fn router(shared: Arc<Shared>) -> Router {
     let exec = get(exec::handle).post(exec::handle);

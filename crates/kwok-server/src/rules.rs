@@ -6,10 +6,12 @@ use std::sync::{Arc, PoisonError, RwLock};
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use kwok_api::config::RESOURCE_API_VERSION;
+use kwok_api::object;
 use kwok_api::pod_rules::{PodSelector, RuleObject};
 use kwok_api::{Diagnostic, Document, Severity};
-use kwok_client::{Change, Client, Request, Resource};
+use kwok_client::{Client, Mirror, Request, Resource, Update};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// A few are normal while a new cluster starts and gets its CRDs. This many take about 15 s.
 const FAILURES_WORTH_A_WARNING: u64 = 15;
@@ -114,60 +116,64 @@ impl<T: Send + Sync + 'static> Store<T> {
             .clone()
     }
 
+    fn set(&self, key: &str, rule: Option<T>) {
+        let (namespace, name) = object::split_key(key);
+        let key = Key {
+            position: 0,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        };
+        let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let rules = Arc::make_mut(&mut current);
+        match rule {
+            Some(rule) => rules.insert(key, Arc::new(rule)),
+            None => rules.remove(&key),
+        };
+    }
+
     async fn follow(self, client: Client, resource: Resource, compile: Compile<T>) {
-        let mut changes = client.follow(Request::list(&resource, ""));
-        // The old rules stay in force until a new list is complete.
-        let mut listing = None;
+        let mut updates = client.updates::<Value>(Request::list(&resource, ""));
+        let mut mirror = Mirror::default();
         let mut failures = 0;
-        while let Some(change) = changes.next().await {
-            let (object, exists) = match change {
-                Change::Applied(object) => (object, true),
-                Change::Deleted(object) => (object, false),
-                Change::ListStarted => {
-                    listing = Some(BTreeMap::new());
-                    continue;
-                }
-                Change::ListEnded => {
-                    failures = 0;
-                    *self.0.write().unwrap_or_else(PoisonError::into_inner) =
-                        Arc::new(listing.take().unwrap_or_default());
-                    continue;
-                }
-                Change::Failed(error) => {
-                    failures += 1;
-                    if failures == FAILURES_WORTH_A_WARNING {
-                        tracing::warn!(
-                            "cannot follow {}, and will keep trying: {error}",
-                            resource.plural
-                        );
+        while let Some(update) = updates.next().await {
+            let held = |key: &Key| object::join_key(&key.namespace, &key.name);
+            let updates = mirror.apply(update, self.snapshot().keys().map(held));
+            for update in updates {
+                match update {
+                    Update::Applied(object) => self.set(
+                        &object::key(&object),
+                        compile_live(object, &resource, compile),
+                    ),
+                    Update::Unreadable(object) => {
+                        tracing::warn!("{object}");
+                        self.set(&object.key(), None);
                     }
-                    continue;
+                    Update::Deleted(object) => self.set(&object::key(&object), None),
+                    Update::Gone(key) => self.set(&key, None),
+                    Update::ListStarted => {}
+                    Update::ListEnded => failures = 0,
+                    Update::Failed(error) => {
+                        failures += 1;
+                        if failures == FAILURES_WORTH_A_WARNING {
+                            let plural = &resource.plural;
+                            tracing::warn!("cannot follow {plural}, and will keep trying: {error}");
+                        }
+                    }
                 }
-            };
-            let label = format!(
-                "{}/{}",
-                resource.plural,
-                object["metadata"]["name"].as_str().unwrap_or_default()
-            );
-            let document = Document::from_value(object, label);
-            let mut remarks = Vec::new();
-            let rule = exists
-                .then(|| compile(&document, &mut remarks))
-                .and_then(|rule| rule.map_err(|error| remarks.push(error)).ok());
-            for remark in remarks {
-                tracing::warn!("{}", remark.summary());
             }
-            let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
-            let rules = listing
-                .as_mut()
-                .unwrap_or_else(|| Arc::make_mut(&mut current));
-            let key = Key::of(&document, &resource, 0);
-            match rule {
-                Some(rule) => rules.insert(key, Arc::new(rule)),
-                None => rules.remove(&key),
-            };
         }
     }
+}
+
+/// Logs what is wrong with the object. A broken one gives no rule.
+fn compile_live<T>(object: Value, resource: &Resource, compile: Compile<T>) -> Option<T> {
+    let label = format!("{}/{}", resource.plural, object::name(&object));
+    let mut remarks = Vec::new();
+    let rule = compile(&Document::from_value(object, label), &mut remarks);
+    for remark in remarks.iter().chain(rule.as_ref().err()) {
+        tracing::warn!("{}", remark.summary());
+    }
+    rule.ok()
 }
 
 /// An item in the list of a kind that has a namespaced and a Cluster form.

@@ -9,8 +9,8 @@ use kwok_api::pod_rules::{Exec, ExecSpec};
 
 use self::process::Launch;
 use crate::refusal::Refusal;
-use crate::routes::{Context, Pairs};
 use crate::rules::container_entry;
+use crate::shared::{Context, Pairs};
 use crate::streams::command::{self, Console, Wanted};
 use crate::target::Pod;
 

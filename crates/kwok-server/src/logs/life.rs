@@ -2,7 +2,8 @@
 
 use futures::stream::{self, StreamExt};
 use jiff::Timestamp;
-use kwok_client::{Change, Client, Request, Resource};
+use kwok_api::object;
+use kwok_client::{Client, Mirror, Request, Resource, Update};
 use serde_json::Value;
 
 use super::Records;
@@ -58,22 +59,20 @@ fn follow(client: &Client, pod: Pod, container: String, told: Vec<Record>) -> Re
         .as_u64()
         .unwrap_or(0);
     let uid = pod.object["metadata"]["uid"].clone();
-    let mut listed = false;
-    let versions = client.follow(list).filter_map(move |change| {
-        std::future::ready(match change {
-            Change::Applied(pod) => {
-                listed = true;
-                Some(Some(pod).filter(|pod| pod["metadata"]["uid"] == uid))
-            }
-            Change::Deleted(_) => Some(None),
-            Change::ListEnded if !listed => Some(None),
-            Change::ListStarted => {
-                listed = false;
-                None
-            }
-            Change::ListEnded | Change::Failed(_) => None,
-        })
-    });
+    let (mut mirror, key) = (
+        Mirror::default(),
+        object::join_key(&pod.namespace, &pod.name),
+    );
+    let versions = client
+        .updates::<Value>(list)
+        .flat_map(move |update| stream::iter(mirror.apply(update, [&key])))
+        .filter_map(move |update| {
+            std::future::ready(match update {
+                Update::Applied(pod) => Some(Some(pod).filter(|pod| pod["metadata"]["uid"] == uid)),
+                Update::Deleted(_) | Update::Gone(_) | Update::Unreadable(_) => Some(None),
+                Update::ListStarted | Update::ListEnded | Update::Failed(_) => None,
+            })
+        });
     stream::unfold(
         Some((versions.boxed(), container, told)),
         move |following| async move {

@@ -16,8 +16,8 @@ use kwok_api::pod_rules::{Log, LogsSpec};
 use self::query::LogQuery;
 use self::record::Record;
 use crate::refusal::Refusal;
-use crate::routes::{Context, Pairs};
 use crate::rules::container_entry;
+use crate::shared::{Context, Pairs};
 use crate::target::Pod;
 
 /// A log, in batches of whatever could be read at once.

@@ -12,18 +12,19 @@ use axum::{Extension, Json};
 use http::{HeaderValue, Method, StatusCode, Uri, header};
 use jiff::Timestamp;
 use kwok_api::Quantity;
+use kwok_api::object::text;
 use kwok_client::{Request, Resource};
 use kwok_engine::metrics::containers;
 use serde_json::{Value, json};
 
 use super::prometheus::is_node_name as is_name;
-use super::text;
 use crate::auth::Peer;
 use crate::refusal::Refusal;
-use crate::routes::{Context, Pairs, Shared};
+use crate::shared::{Context, Pairs, Shared};
 
 const GROUP: &str = "metrics.k8s.io";
-const API_VERSION: &str = "metrics.k8s.io/v1beta1";
+/// Best first. They have the same shape.
+const VERSIONS: [&str; 2] = ["v1", "v1beta1"];
 /// The autoscaler ignores a new pod's CPU until a whole window has passed since it became ready.
 const WINDOW: &str = "1s";
 const MOST_WARNINGS: usize = 5;
@@ -87,16 +88,19 @@ pub(crate) async fn handle(
         .filter(|segment| !segment.is_empty())
         .skip(2)
         .collect();
-    let (plural, namespace, name) = match segments[..] {
-        [] => return Ok(Json(group()).into_response()),
-        ["v1beta1"] => return Ok(Json(resources()).into_response()),
-        _ if !segments.iter().all(|segment| is_name(segment)) => {
-            return Err(not_found("there are no such metrics"));
-        }
-        ["v1beta1", plural @ ("nodes" | "pods")] => (plural, "", None),
-        ["v1beta1", "nodes", name] => ("nodes", "", Some(name)),
-        ["v1beta1", "namespaces", namespace, "pods"] => ("pods", namespace, None),
-        ["v1beta1", "namespaces", namespace, "pods", name] => ("pods", namespace, Some(name)),
+    let Some((version, path)) = segments.split_first() else {
+        return Ok(Json(group()).into_response());
+    };
+    if !VERSIONS.contains(version) || !path.iter().all(|segment| is_name(segment)) {
+        return Err(not_found("there are no such metrics"));
+    }
+    let api_version = format!("{GROUP}/{version}");
+    let (plural, namespace, name) = match *path {
+        [] => return Ok(Json(resources(&api_version)).into_response()),
+        [plural @ ("nodes" | "pods")] => (plural, "", None),
+        ["nodes", name] => ("nodes", "", Some(name)),
+        ["namespaces", namespace, "pods"] => ("pods", namespace, None),
+        ["namespaces", namespace, "pods", name] => ("pods", namespace, Some(name)),
         _ => return Err(not_found("there are no such metrics")),
     };
     let parameter = |wanted: &str| {
@@ -115,6 +119,7 @@ pub(crate) async fn handle(
 
     let mut survey = Survey {
         shared: shared.clone(),
+        api_version: api_version.clone(),
         now: Timestamp::now(),
         failures: BTreeSet::new(),
     };
@@ -124,7 +129,7 @@ pub(crate) async fn handle(
     };
     let body = match (name, items.pop_if(|_| name.is_some())) {
         (None, _) => {
-            json!({"apiVersion": API_VERSION, "kind": format!("{kind}List"), "metadata": {}, "items": items})
+            json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})
         }
         (Some(_), Some(item)) => item,
         (Some(name), None) if plural == "pods" => {
@@ -154,14 +159,15 @@ pub(crate) async fn handle(
 }
 
 fn group() -> Value {
-    let version = json!({"groupVersion": API_VERSION, "version": "v1beta1"});
-    json!({"apiVersion": "v1", "kind": "APIGroup", "name": GROUP, "versions": [version], "preferredVersion": version})
+    let versions = VERSIONS
+        .map(|version| json!({"groupVersion": format!("{GROUP}/{version}"), "version": version}));
+    json!({"apiVersion": "v1", "kind": "APIGroup", "name": GROUP, "versions": versions, "preferredVersion": versions[0]})
 }
 
-fn resources() -> Value {
+fn resources(api_version: &str) -> Value {
     let resources = [("nodes", "NodeMetrics", false), ("pods", "PodMetrics", true)]
         .map(|(name, kind, namespaced)| json!({"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["get", "list"]}));
-    json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": API_VERSION, "resources": resources})
+    json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
 }
 
 #[derive(Default)]
@@ -181,6 +187,7 @@ impl Filter<'_> {
 /// One request's reading of usage.
 struct Survey {
     shared: Arc<Shared>,
+    api_version: String,
     now: Timestamp,
     failures: BTreeSet<String>,
 }
@@ -252,7 +259,7 @@ impl Survey {
 
     fn item(&self, kind: &str, metadata: &Value, field: &str, content: Value) -> Value {
         let now = format!("{:.0}", self.now);
-        let mut item = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "timestamp": now, "window": WINDOW, field: content});
+        let mut item = json!({"apiVersion": self.api_version, "kind": kind, "metadata": metadata, "timestamp": now, "window": WINDOW, field: content});
         item["metadata"]["creationTimestamp"] = now.into();
         item
     }
@@ -284,7 +291,13 @@ impl Survey {
             .client
             .pages(filter.list(&Resource::pods(), namespace));
         while let Some(page) = pages.next().await? {
-            let mut pods = page.into_objects().collect::<Result<Vec<_>, _>>()?;
+            let mut pods = Vec::new();
+            for pod in page.into_readable() {
+                match pod {
+                    Ok(pod) => pods.push(pod),
+                    Err(unreadable) => drop(self.failures.insert(unreadable.to_string())),
+                }
+            }
             pods.retain(|pod| pod["status"]["phase"] == "Running");
             let rules = &self.shared.rules.metrics;
             let reads_node = |pod: &Value| {

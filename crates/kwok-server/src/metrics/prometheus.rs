@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 use crate::auth::Peer;
 use crate::refusal::Refusal;
-use crate::routes::{Context, PROMETHEUS_TEXT};
+use crate::shared::Context;
+
+pub(crate) const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Answers every path that no other route has, since Metrics come and go while the server runs.
 pub(crate) async fn scrape(
