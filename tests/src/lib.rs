@@ -9,6 +9,7 @@ mod components;
 mod executables;
 mod http;
 mod poll;
+pub mod released;
 mod sandbox;
 
 use std::net::{Ipv4Addr, TcpListener};

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod check;
 mod debian;
 mod image;
 mod matrix;
@@ -14,6 +15,8 @@ use clap::Parser;
 enum Task {
     /// Get the real components and run every test
     Test(test::Args),
+    /// Check for unused dependencies, and that code written against the release still compiles
+    Check,
     /// Run the main job on each supported Kubernetes and etcd
     Matrix(matrix::Args),
     /// Build the `kwok` image and the all-in-one cluster image
@@ -25,6 +28,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test(args) => test::run(args),
+        Task::Check => check::run(),
         Task::Image(args) => image::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Matrix(args) => matrix::run(args),

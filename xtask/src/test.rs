@@ -22,6 +22,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
     );
     let components = Components::from_env()?;
     kwok_tests::prometheus()?;
+    eprintln!("Building the release, {}", kwok_tests::released::COMMIT);
+    kwok_tests::released::programs();
     eprintln!(
         "Testing on Kubernetes {} and etcd {}",
         components.kube_version, components.etcd_version

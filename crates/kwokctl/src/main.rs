@@ -6,6 +6,8 @@ mod context;
 mod printer;
 #[cfg(test)]
 mod reference;
+#[cfg(test)]
+mod released_flags;
 mod simulation;
 
 use std::process::ExitCode;

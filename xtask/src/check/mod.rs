@@ -1,0 +1,39 @@
+//! `cargo xtask check`.
+
+mod released_callers;
+mod released_items;
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::cargo;
+
+pub(crate) fn run() -> Result<()> {
+    eprintln!("Looking for unused dependencies");
+    cargo::run(tool("cargo-machete", "0.10.1")?.current_dir(kwok_tests::repository("")))?;
+    eprintln!("Comparing the public items with the release's");
+    released_items::compare(|| tool("cargo-semver-checks", "0.51.0"))?;
+    eprintln!("Compiling the release's own code against today's crates");
+    released_callers::compile()
+}
+
+/// A program from a crate, built into the test cache once. Optimising it would take longer than all its runs.
+fn tool(name: &str, version: &str) -> Result<Command> {
+    let root = kwok_tests::cache_dir().join(format!("{name}-{version}"));
+    let program = root.join("bin").join(name);
+    if !program.exists() {
+        eprintln!("Building {name} {version}");
+        cargo::run(
+            kwok_tests::cargo()
+                .args(["install", "--quiet", "--debug", "--locked", "--root"])
+                .arg(&root)
+                .arg(format!("{name}@{version}"))
+                .env("CARGO_PROFILE_DEV_DEBUG", "false"),
+        )?;
+    }
+    let mut command = Command::new(program);
+    // With this set, cargo-machete would take itself for a subcommand of cargo.
+    command.env_remove("CARGO");
+    Ok(command)
+}
