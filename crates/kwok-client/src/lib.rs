@@ -19,6 +19,7 @@ mod released;
 mod request;
 mod resource;
 mod retry;
+mod rights;
 mod service_ranges;
 mod transport;
 mod unreadable;
@@ -43,5 +44,6 @@ pub use {
     process::raise_open_file_limit,
     proxy::proxy_for,
     retry::{Backoff, TimedOut, wait_for},
+    rights::MissingRight,
     unreadable::Unreadable,
 };

@@ -156,7 +156,11 @@ impl<T: Send + Sync + 'static> Store<T> {
                         failures += 1;
                         if failures == FAILURES_WORTH_A_WARNING {
                             let plural = &resource.plural;
-                            tracing::warn!("cannot follow {plural}, and will keep trying: {error}");
+                            let right = kwok_client::MissingRight::named_in(&error.to_string());
+                            let rule = right.map(|right| format!("; {right}")).unwrap_or_default();
+                            tracing::warn!(
+                                "cannot follow {plural}, and will keep trying: {error}{rule}"
+                            );
                         }
                     }
                 }

@@ -50,10 +50,3 @@ impl Clock {
 pub(crate) fn api_time(time: Timestamp) -> String {
     format!("{time:.0}")
 }
-
-/// The pause after the given number of failures in a row.
-pub(crate) fn backoff(failures: u32, first: Duration, longest: Duration) -> Duration {
-    first
-        .saturating_mul(1 << failures.saturating_sub(1).min(20))
-        .min(longest)
-}

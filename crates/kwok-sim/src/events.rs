@@ -41,6 +41,8 @@ pub(crate) struct Event {
     pub reason: String,
     pub message: String,
     pub field_path: String,
+    /// Also goes to the log.
+    pub logged: bool,
 }
 
 impl Event {
@@ -52,6 +54,7 @@ impl Event {
             reason: reason.into(),
             message,
             field_path: String::new(),
+            logged: true,
         }
     }
 }
@@ -159,7 +162,7 @@ impl Histories {
         if held_back {
             return None;
         }
-        if event.source == Source::Complaint {
+        if event.logged {
             let object = object::join_key(&involved.namespace, &involved.name);
             tracing::warn!(kind = involved.kind, object, "{}", event.message);
         }

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::nodes::{Holder, Node, Nodes, Startup};
+use crate::reader::Reader;
 use crate::readiness::Pending;
 use crate::settings::LeaseSettings;
 use crate::stats::Stats;
@@ -44,6 +45,7 @@ struct Lease {
 
 pub(crate) struct LeaseController {
     client: Client,
+    reader: Arc<Reader>,
     settings: LeaseSettings,
     nodes: Arc<Nodes>,
     node_changes: mpsc::UnboundedReceiver<Arc<str>>,
@@ -73,6 +75,7 @@ impl LeaseController {
     ) -> Self {
         Self {
             node_changes: nodes.changes(),
+            reader: Arc::new(Reader::new(client.clone(), Resource::leases())),
             client,
             settings,
             nodes,
@@ -254,15 +257,15 @@ impl LeaseController {
         };
         self.stats.lease_lateness.record(self.clock.since(due));
         let (client, stats) = (self.client.clone(), self.stats.clone());
+        let reader = self.reader.clone();
         self.writing.insert(name.clone());
         self.writes.push(
             async move {
                 let reply = match stats.count_write("Lease", client.send_lean(request).await) {
                     // The watch may be behind, or broken.
                     Err(error) if error.code() == Some(409) => {
-                        client
-                            .send(Request::get(&Resource::leases(), NAMESPACE, &name))
-                            .await
+                        let fresh = reader.read(NAMESPACE, &name).await;
+                        fresh.and_then(|lease| lease.ok_or_else(|| Error::from_reply(404, b"")))
                     }
                     reply => reply,
                 };

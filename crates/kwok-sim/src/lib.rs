@@ -18,9 +18,9 @@ pub mod manifests;
 #[cfg(test)]
 mod model_test;
 mod nodes;
-mod object;
 mod play;
 mod process;
+mod reader;
 mod readiness;
 mod server_args;
 mod services;

@@ -40,7 +40,8 @@ pub(crate) async fn follow(client: Client, nodes: Arc<Nodes>, stats: Arc<Stats>)
     while let Some(update) = updates.next().await {
         for update in mirror.apply(update, services.addresses.keys()) {
             match update {
-                Update::ListStarted | Update::Unreadable(_) => {}
+                Update::ListStarted => {}
+                Update::Unreadable(service) => tracing::warn!("{service}; it is skipped"),
                 Update::Applied(service) => {
                     let shown: Vec<_> = addresses::of_service(&service).collect();
                     let has_new_range = services.outside_the_ranges(&shown);

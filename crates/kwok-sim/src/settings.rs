@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use kwok_api::kubelet_step::Wait;
-use kwok_api::{Error, ErrorKind, KwokOptions, LabelSelector};
+use kwok_api::{Error, ErrorKind, KwokOptions, LabelSelector, object};
 use kwok_engine::ResourceRef;
 use serde_json::Value;
-
-use crate::object;
 
 const OTHER_KINDS_PARALLELISM: usize = 8;
 

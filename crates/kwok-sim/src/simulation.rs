@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kwok_client::{Client, Request};
+use kwok_client::Client;
 use kwok_engine::InForce;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -17,6 +17,7 @@ use crate::context::Context;
 use crate::events::Recorder;
 use crate::leases::LeaseController;
 use crate::nodes::Nodes;
+use crate::reader::Reader;
 use crate::readiness::{Pending, Readiness};
 use crate::settings::Settings;
 use crate::stats::Stats;
@@ -179,12 +180,11 @@ impl kwok_server::Simulator for Handle {
             .map_err(|error| error.to_string())?;
         let resource = resource
             .ok_or_else(|| format!("the cluster does not serve {kind} in {api_version}"))?;
-        let request = Request::get(&resource, field("namespace"), field("name"));
-        let object = self
-            .client
-            .send(request)
+        let object = Reader::new(self.client.clone(), resource)
+            .read(field("namespace"), field("name"))
             .await
-            .map_err(|error| error.to_string())?;
+            .map_err(|error| error.to_string())?
+            .ok_or_else(|| format!("{kind} {} not found", field("name")))?;
         let (reply, answer) = oneshot::channel();
         let _ = self.questions.send((object, reply)).await;
         let explanation = answer

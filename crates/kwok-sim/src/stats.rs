@@ -1,11 +1,11 @@
 //! The simulator's own Prometheus metrics, and the log lines that say when it is in trouble.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::{Display, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use kwok_client::Error;
+use kwok_client::{Error, MissingRight};
 
 const BUCKET_SECONDS: [f64; 8] = [0.005, 0.025, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0];
 const BEHIND: Duration = Duration::from_secs(2);
@@ -34,6 +34,7 @@ pub(crate) struct Stats {
     pub lease_lateness: Lateness,
     kinds: Mutex<BTreeMap<String, OfKind>>,
     complaints: Mutex<HashMap<&'static str, Instant>>,
+    missing_rights: Mutex<HashSet<MissingRight>>,
 }
 
 impl Default for Stats {
@@ -43,6 +44,7 @@ impl Default for Stats {
             lease_lateness: Lateness::of("lease"),
             kinds: Mutex::default(),
             complaints: Mutex::default(),
+            missing_rights: Mutex::default(),
         }
     }
 }
@@ -88,8 +90,18 @@ impl Stats {
         reply
     }
 
+    /// Logs the rule to add, the first time that this right is found missing.
+    pub(crate) fn name_missing_right(&self, what: &str, right: &MissingRight) {
+        if lock(&self.missing_rights).insert(right.clone()) {
+            tracing::warn!("{what}, since it is forbidden; {right}");
+        }
+    }
+
     /// Logs a failure that is being retried, each kind of it at most once in ten seconds.
     pub(crate) fn complain(&self, what: &'static str, error: &dyn Display) {
+        if let Some(right) = MissingRight::named_in(&error.to_string()) {
+            return self.name_missing_right(what, &right);
+        }
         let mut complaints = lock(&self.complaints);
         if complaints
             .get(what)

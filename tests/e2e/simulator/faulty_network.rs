@@ -1,4 +1,4 @@
-//! The simulator behind a proxy that fails one request in ten, some of them after they were applied.
+//! The simulator behind a proxy that fails requests, some of them after they were applied.
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -47,17 +47,25 @@ spec:
 
 type Reply = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
+/// What becomes of a request that fails.
+struct Fault {
+    applied: bool,
+    resets: bool,
+}
+
+type Faults = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
+
 struct Proxy {
     client: Client,
-    rng: Mutex<StdRng>,
+    next_fault: Mutex<Faults>,
     faults: AtomicUsize,
 }
 
 impl Proxy {
-    async fn start(client: Client) -> (Arc<Self>, String) {
+    async fn start(client: Client, faults: Faults) -> (Arc<Self>, String) {
         let proxy = Arc::new(Self {
             client,
-            rng: Mutex::new(StdRng::seed_from_u64(1)),
+            next_fault: Mutex::new(faults),
             faults: AtomicUsize::new(0),
         });
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -80,23 +88,21 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let mut request = Request::raw(head.method, head.uri.to_string());
         request.body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-        let patch_types =
-            [PatchType::Json, PatchType::Merge, PatchType::Strategic].map(PatchType::media_type);
+        let patch_types = [
+            PatchType::Json,
+            PatchType::Merge,
+            PatchType::Strategic,
+            PatchType::Apply,
+        ]
+        .map(PatchType::media_type);
         let stated = head.headers.get("content-type");
         request.content_type = patch_types
             .into_iter()
             .find(|known| stated.is_some_and(|stated| stated == known))
             .unwrap_or("application/json");
 
-        let (fails, applied, resets) = {
-            let mut rng = self.rng.lock().unwrap();
-            (
-                rng.random_bool(0.1),
-                rng.random::<bool>(),
-                rng.random::<bool>(),
-            )
-        };
-        if fails {
+        let fault = self.next_fault.lock().unwrap()(&request);
+        if let Some(Fault { applied, resets }) = fault {
             self.faults.fetch_add(1, Ordering::Relaxed);
             if applied && request.method != Method::GET {
                 let _ = self.client.send_raw(request).await;
@@ -135,7 +141,12 @@ fn refusal(code: u16, reason: &str, message: &str) -> Reply {
 fn a_thousand_pods_start_and_go_through_a_faulty_network() {
     let cluster = Cluster::create("--disable kwok-controller,kube-scheduler");
     let client = cluster.client();
-    let (proxy, url) = block_on(Proxy::start(client.clone()));
+    let mut rng = StdRng::seed_from_u64(1);
+    let one_in_ten = move |_: &Request| {
+        let (applied, resets) = rng.random();
+        rng.random_bool(0.1).then_some(Fault { applied, resets })
+    };
+    let (proxy, url) = block_on(Proxy::start(client.clone(), Box::new(one_in_ten)));
     cluster.write("stages.yaml", STAGES_IN_STEPS);
     let flags = "--kubeconfig= --manage-all-nodes --node-lease-duration-seconds 400 --cidr 10.0.0.0/16 -c stages.yaml";
     let mut kwok = cluster
@@ -199,4 +210,57 @@ fn a_thousand_pods_start_and_go_through_a_faulty_network() {
     );
     kwok.signal(Signal::TERM);
     kwok.wait().success();
+}
+
+/// None of these steps may be made twice.
+const STAGE_WITH_EFFECTS: &str = "
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: child}
+spec:
+  resourceRef: {kind: ConfigMap}
+  selector: {matchLabels: {go: '1'}}
+  steps:
+  - apply: {template: '{apiVersion: v1, kind: Secret, metadata: {generateName: child-}}'}
+  - event: {type: Normal, reason: Made, message: made}
+  - patch: {type: json, template: '[{op: add, path: /metadata/finalizers/-, value: example.com/again}]'}
+  - patch: {template: 'metadata: {labels: {go: done}}'}
+";
+
+#[test]
+fn a_write_whose_reply_was_lost_is_made_once() {
+    let cluster = Cluster::create("--disable kwok-controller,kube-scheduler");
+    let mut attempts = std::collections::HashMap::<_, u32>::new();
+    let twice_each = move |request: &Request| {
+        let count = attempts.entry(request.path.clone()).or_default();
+        *count += 1;
+        let (applied, resets) = (true, false);
+        (request.method != Method::GET && *count <= 2).then_some(Fault { applied, resets })
+    };
+    let (proxy, url) = block_on(Proxy::start(cluster.client(), Box::new(twice_each)));
+    cluster.write("stages.yaml", STAGE_WITH_EFFECTS);
+    let flags = format!("--kubeconfig= --manage-all-nodes -c stages.yaml --master {url}");
+    let mut kwok = cluster.kwok(&flags).spawn();
+    let metadata =
+        json!({"name": "parent", "labels": {"go": "1"}, "finalizers": ["example.com/again"]});
+    cluster.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
+    let path = "/api/v1/namespaces/default/configmaps/parent";
+    let parent = cluster.wait_for(path, "the last step", |parent| {
+        parent["metadata"]["labels"]["go"] == "done"
+    });
+    wait_event(&cluster, "parent", "Made");
+    kwok.signal(Signal::TERM);
+    kwok.wait().success();
+
+    assert!(proxy.faults.load(Ordering::Relaxed) >= 5);
+    let finalizers = &parent["metadata"]["finalizers"];
+    assert_eq!(
+        *finalizers,
+        json!(["example.com/again", "example.com/again"])
+    );
+    let secrets = cluster.list("/api/v1/namespaces/default/secrets");
+    assert_eq!(secrets.len(), 1, "{secrets:?}");
+    assert_eq!(secrets[0]["metadata"]["generateName"], "child-");
+    let events = cluster.list("/api/v1/namespaces/default/events?fieldSelector=reason%3DMade");
+    assert!(events.len() == 1 && events[0]["count"] == 1, "{events:?}");
 }

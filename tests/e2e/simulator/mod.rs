@@ -4,7 +4,9 @@ mod faulty_network;
 mod foreign_stages;
 mod lifecycle;
 mod restarts;
+mod rights;
 mod standalone;
+mod unreadable;
 
 use std::collections::HashSet;
 

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use super::*;
 
 /// Writes `account.yaml`, a kubeconfig with the token of the ServiceAccount `kwok-controller`.
-fn use_service_account(cluster: &Cluster) {
+pub(super) fn use_service_account(cluster: &Cluster) {
     let token = cluster
         .kubectl("-n kube-system create token kwok-controller")
         .ok();
@@ -20,7 +20,7 @@ fn use_service_account(cluster: &Cluster) {
 }
 
 /// Starts `kwok` and waits for its plain-HTTP probes.
-fn start(cluster: &Cluster, flags: &str) -> Background {
+pub(super) fn start(cluster: &Cluster, flags: &str) -> Background {
     let address = format!("127.0.0.1:{}", free_port());
     let kwok = cluster
         .kwok(&format!(
@@ -39,12 +39,12 @@ fn start(cluster: &Cluster, flags: &str) -> Background {
     kwok
 }
 
-fn stop(mut kwok: Background) -> String {
+pub(super) fn stop(mut kwok: Background) -> String {
     kwok.signal(Signal::TERM);
     kwok.wait().success().stderr
 }
 
-fn run_a_pod(cluster: &Cluster, node: &str) {
+pub(super) fn run_a_pod(cluster: &Cluster, node: &str) {
     let name = format!("on-{node}");
     wait_node_ready(cluster, node);
     create_pod(cluster, &pod(&name, node, "plain"));
@@ -163,10 +163,22 @@ fn kwok_runs_under_upstreams_install() {
     );
     wait_stage(&cluster, "pod-ready", "Compiled");
 
+    cluster
+        .kubectl("apply -k")
+        .arg(upstream.join("stage/volume/fast"))
+        .ok();
+    super::rights::claims_bind_and_go(&cluster);
+    assert!(
+        !kwok.stderr().contains("verbs: [patch]"),
+        "{}",
+        kwok.stderr()
+    );
+
     // Upstream's RBAC does not reach ConfigMaps.
     let spec = json!({"resourceRef": {"kind": "ConfigMap"}, "selector": {}, "next": {}});
     cluster.apply(json!({"apiVersion": "kwok.x-k8s.io/v1alpha1", "kind": "Stage", "metadata": {"name": "maps"}, "spec": spec}));
-    assert!(wait_stage(&cluster, "maps", "KindNotWatched").contains("forbidden"));
+    let message = wait_stage(&cluster, "maps", "KindNotWatched");
+    assert!(message.ends_with("resources: [configmaps], verbs: [list, watch]}"));
     cluster
         .kubectl("delete stage maps pod-ready pod-complete pod-delete")
         .ok();

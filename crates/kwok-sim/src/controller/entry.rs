@@ -15,11 +15,23 @@ const HELD_BYTES: usize = 16 << 20;
 pub(super) struct Entry {
     pub uid: Box<str>,
     pub version: Box<str>,
-    /// The last list that showed the object.
-    pub list: u32,
+    /// Its newest version cannot be parsed, so it gets no turn.
+    pub unreadable: bool,
     /// That of its node at the last decision; `None` if it is disregarded or still unseen.
     pub standing: Option<Standing>,
     pub activity: Option<Box<Activity>>,
+}
+
+impl Entry {
+    pub(super) fn new(uid: &str) -> Self {
+        Self {
+            uid: uid.into(),
+            version: "".into(),
+            unreadable: false,
+            standing: None,
+            activity: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -31,6 +43,8 @@ pub(super) struct Activity {
     pub parked: bool,
     /// Plays in a row that were refused or postponed.
     pub failures: u32,
+    /// A stage gave up on a write that got no answer, so the next version may be its work.
+    pub unanswered: bool,
     /// No play starts before this, unless the object changes.
     pub not_before: Option<Timestamp>,
     /// When to give a refused stage another turn.

@@ -1,5 +1,6 @@
 //! Answers "why is this object not moving?".
 
+use kwok_api::object;
 use kwok_engine::Subject;
 use serde_json::Value;
 
@@ -8,7 +9,6 @@ use super::host::Surroundings;
 use super::{Controller, pods};
 use crate::explain::{Explanation, LastError, WaitingStage};
 use crate::nodes::Standing;
-use crate::object;
 
 impl Controller {
     pub(super) fn explain(&mut self, object: &Value) -> Explanation {

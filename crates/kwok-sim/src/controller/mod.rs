@@ -19,7 +19,8 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{BoxStream, FuturesUnordered};
 use jiff::Timestamp;
-use kwok_client::{Change, Request, Resource};
+use kwok_api::object;
+use kwok_client::{Mirror, MissingRight, Request, Resource, Unreadable, Update};
 use kwok_engine::{ResourceRef, StageSet};
 use rand::rngs::StdRng;
 use serde_json::Value;
@@ -32,7 +33,7 @@ use self::quarantine::Quarantine;
 use crate::context::Context;
 use crate::explain::Explanation;
 use crate::nodes::{Standing, Startup};
-use crate::object;
+use crate::reader::Reader;
 use crate::readiness::Pending;
 use crate::settings::NodeSelection;
 use crate::stats::Load;
@@ -49,7 +50,7 @@ pub(crate) type HealthReports = mpsc::UnboundedSender<(ResourceRef, Result<(), S
 
 pub(crate) struct Controller {
     context: Arc<Context>,
-    resource: Arc<Resource>,
+    reader: Arc<Reader>,
     kind: ResourceRef,
     in_force: StageSet,
     /// Those in force, less the suspended ones.
@@ -67,9 +68,7 @@ pub(crate) struct Controller {
     slots: Arc<Semaphore>,
     plays: FuturesUnordered<BoxFuture<'static, Played>>,
 
-    /// Counts lists, so that the end of one can tell which objects it did not show.
-    list: u32,
-    listing: bool,
+    mirror: Mirror,
     first_list: Option<Pending>,
     health: Option<Result<(), String>>,
     logged_notes: HashSet<String>,
@@ -87,8 +86,8 @@ impl Controller {
         Self {
             slots: Arc::new(Semaphore::new(context.settings.parallelism(&kind))),
             pods: Pods::new(context.nodes.clone()),
+            reader: Arc::new(Reader::new(context.client.clone(), resource)),
             context,
-            resource: Arc::new(resource),
             kind,
             in_force: stages.clone(),
             stages,
@@ -100,8 +99,7 @@ impl Controller {
             timers: Timers::default(),
             queue: VecDeque::new(),
             plays: FuturesUnordered::new(),
-            list: 0,
-            listing: false,
+            mirror: Mirror::default(),
             first_list: Some(first_list),
             health: None,
             logged_notes: HashSet::new(),
@@ -148,7 +146,11 @@ impl Controller {
                     self.quarantine.end_suspensions();
                     changes = self.start_over();
                 }
-                Some(change) = changes.next() => self.apply(change, &health),
+                Some(update) = changes.next() => {
+                    for update in self.mirror.apply(update, self.entries.keys()) {
+                        self.apply(update, &health);
+                    }
+                }
             }
             self.report_load();
             // A list arrives faster than it is handled, and must not keep other kinds off the thread.
@@ -158,17 +160,17 @@ impl Controller {
         while self.plays.next().await.is_some() {}
         self.context
             .stats
-            .set_load(&self.resource.kind, Load::default());
+            .set_load(&self.kind.kind, Load::default());
     }
 
     /// Settled objects are not kept, so new stages need a new list.
-    fn start_over(&mut self) -> BoxStream<'static, Change> {
+    fn start_over(&mut self) -> BoxStream<'static, Update> {
         self.stages = self.in_force.clone();
         self.follow()
     }
 
-    fn follow(&self) -> BoxStream<'static, Change> {
-        let list = Request::list(&self.resource, "");
+    fn follow(&self) -> BoxStream<'static, Update> {
+        let list = Request::list(&self.reader.resource, "");
         let single = match &self.context.settings.selection {
             NodeSelection::Single(name) => name.as_str(),
             _ => "",
@@ -176,7 +178,7 @@ impl Controller {
         let client = self.context.client.clone();
         if !self.kind.is_pod() {
             let narrowed = self.kind.is_node() && !single.is_empty();
-            return client.follow(if narrowed {
+            return client.updates(if narrowed {
                 list.query("fieldSelector", format!("metadata.name={single}"))
             } else {
                 list
@@ -190,21 +192,19 @@ impl Controller {
         let nodes = self.context.nodes.clone();
         let after_nodes = async move {
             nodes.ready_for_pods().await;
-            client.follow(list.query("fieldSelector", bound))
+            client.updates(list.query("fieldSelector", bound))
         };
         futures::stream::once(after_nodes).flatten().boxed()
     }
 
-    fn apply(&mut self, change: Change, health: &HealthReports) {
+    fn apply(&mut self, update: Update, health: &HealthReports) {
         let mut state = Ok(());
-        match change {
-            Change::ListStarted => {
-                self.list += 1;
-                self.listing = true;
-                return;
-            }
-            Change::Applied(object) => self.arrived(object),
-            Change::Deleted(object) => {
+        match update {
+            Update::ListStarted => return,
+            Update::Applied(object) => self.arrived(object),
+            Update::Unreadable(object) => self.skip(&object),
+            Update::Gone(key) => self.forget(&key),
+            Update::Deleted(object) => {
                 let key = object::key(&object);
                 if self
                     .entries
@@ -214,8 +214,8 @@ impl Controller {
                     self.forget(&key);
                 }
             }
-            Change::ListEnded => self.list_ended(),
-            Change::Failed(error) => {
+            Update::ListEnded => self.list_ended(),
+            Update::Failed(error) => {
                 self.context.stats.complain(
                     "Cannot watch objects",
                     &format_args!("{}: {error}", self.kind),
@@ -223,24 +223,20 @@ impl Controller {
                 if error.is_transient() {
                     return;
                 }
-                state = Err(error.to_string());
+                let message = error.to_string();
+                state = Err(match MissingRight::named_in(&message) {
+                    Some(right) => format!("{message}; {right}"),
+                    None => message,
+                });
             }
         }
-        if (state.is_err() || !self.listing) && self.health.as_ref() != Some(&state) {
+        if (state.is_err() || !self.mirror.is_listing()) && self.health.as_ref() != Some(&state) {
             self.health = Some(state.clone());
             let _ = health.send((self.kind.clone(), state));
         }
     }
 
     fn list_ended(&mut self) {
-        self.listing = false;
-        let unseen = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| entry.list != self.list);
-        let mut gone: Vec<_> = unseen.map(|(key, _)| key.clone()).collect();
-        gone.sort();
-        gone.iter().for_each(|key| self.forget(key));
         if self.first_list.take().is_some() {
             // They were queued under their creation times, since a strict node admits the oldest first.
             self.queue.make_contiguous().sort();
@@ -260,24 +256,22 @@ impl Controller {
             .get_key_value(name.as_str())
             .map_or_else(|| name.as_str().into(), |(key, _)| Arc::clone(key));
         if let Some(entry) = self.entries.get_mut(&key) {
-            entry.list = self.list;
             let age = object::compare_versions(object::version(&object), &entry.version);
             let same = *entry.uid == *object::uid(&object);
             match age {
-                Ordering::Less | Ordering::Equal if !self.listing => return,
+                Ordering::Less | Ordering::Equal if !self.mirror.is_listing() => return,
                 // Either our own write overtook the list, or the cluster was restored. Only the server knows.
-                Ordering::Less if same => return self.read_again(&key),
+                Ordering::Less if same => {
+                    entry.unreadable = false;
+                    return self.read_again(&key);
+                }
                 _ if same => {}
                 _ => self.forget(&key),
             }
         }
-        let entry = self.entries.entry(key.clone()).or_insert_with(|| Entry {
-            uid: object::uid(&object).into(),
-            version: "".into(),
-            list: self.list,
-            standing: None,
-            activity: None,
-        });
+        let entry = self.entries.entry(key.clone());
+        let entry = entry.or_insert_with(|| Entry::new(object::uid(&object)));
+        entry.unreadable = false;
         if let Some(Work::Playing(newer)) =
             entry.activity.as_mut().map(|activity| &mut activity.work)
         {
@@ -289,6 +283,27 @@ impl Controller {
         self.decide(&key, object, None);
     }
 
+    /// The object keeps what it holds, such as an address or a lease, until it is readable again or gone.
+    fn skip(&mut self, object: &Unreadable) {
+        let key: Arc<str> = object.key().into();
+        if let Some(entry) = self.entries.get(&key) {
+            let age = object::compare_versions(&object.version, &entry.version);
+            if age.is_le() && !self.mirror.is_listing() {
+                return;
+            } else if *entry.uid != *object.uid {
+                self.forget(&key);
+            }
+        }
+        self.timers.cancel(&key);
+        self.set_standing(&key, None);
+        let entry = self.entries.entry(key);
+        let entry = entry.or_insert_with(|| Entry::new(&object.uid));
+        entry.version = object.version.as_str().into();
+        if !std::mem::replace(&mut entry.unreadable, true) {
+            tracing::warn!("{object}; it is skipped");
+        }
+    }
+
     /// Takes `object` as the newest version.
     fn absorb(&mut self, key: &Arc<str>, object: &Value) {
         let Some(entry) = self.entries.get_mut(key) else {
@@ -297,6 +312,9 @@ impl Controller {
         if *entry.version != *object::version(object) {
             entry.version = object::version(object).into();
             if let Some(activity) = &mut entry.activity {
+                if std::mem::take(&mut activity.unanswered) {
+                    activity.schedule.stage_ran(true);
+                }
                 activity.schedule.object_changed();
                 activity.not_before = None;
             }
@@ -399,6 +417,6 @@ impl Controller {
             waiting: self.timers.len(),
             addresses: self.pods.addresses_in_use(),
         };
-        self.context.stats.set_load(&self.resource.kind, load);
+        self.context.stats.set_load(&self.kind.kind, load);
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use kwok_api::object;
+use kwok_client::Backoff;
 use kwok_engine::kubelet::Memory;
 use kwok_engine::{Effect, Stage, StageError, Subject};
 use serde_json::Value;
@@ -13,10 +15,12 @@ use super::entry::{Activity, Work};
 use super::host::Surroundings;
 use super::turn::Due;
 use super::{Controller, pods};
-use crate::clock::backoff;
 use crate::events::{Event, Source};
-use crate::object;
 use crate::play::{Finish, Play, Step, Write};
+
+const POSTPONED: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
+/// Permissions get granted and webhooks get fixed, without the object changing.
+const REFUSED: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
 
 /// Who acts in a play.
 pub(super) enum Actor {
@@ -66,7 +70,7 @@ impl Controller {
             Due::Stage(stage) => match self.render(key, &object, &stage) {
                 Ok(steps) => (Actor::Stage(stage), steps),
                 Err(error) => {
-                    self.context.stats.count_stage_error(&self.resource.kind);
+                    self.context.stats.count_stage_error(&self.kind.kind);
                     self.report(&object, &mut activity, "StageFailed", error.to_string());
                     activity.schedule.stage_ran(false);
                     activity.in_slow_lane = false;
@@ -95,11 +99,18 @@ impl Controller {
         };
         activity.in_slow_lane = false;
         self.put_back(key, activity);
-        self.track(
-            key,
-            actor,
-            Play::new(self.context.clone(), self.resource.clone(), slot, object).run(steps),
+        let stage = match &actor {
+            Actor::Stage(stage) => Some(stage.clone()),
+            _ => None,
+        };
+        let play = Play::new(
+            self.context.clone(),
+            self.reader.clone(),
+            stage,
+            slot,
+            object,
         );
+        self.track(key, actor, play.run(steps));
     }
 
     fn render(
@@ -133,6 +144,7 @@ impl Controller {
                 reason: event.reason,
                 message: event.message,
                 field_path: String::new(),
+                logged: false,
             }),
             Effect::Finalizers(edit) => Step::Write(Write::Finalizers(edit)),
             Effect::Patch(patch) => Step::Write(Write::Patch(patch)),
@@ -224,12 +236,8 @@ impl Controller {
             Finish::Outdated(object) => return Some(object),
             Finish::Postponed(error) => {
                 activity.failures += 1;
-                let pause = backoff(
-                    activity.failures,
-                    Duration::from_millis(250),
-                    Duration::from_secs(5),
-                );
-                activity.not_before = Some(clock.after(pause));
+                activity.unanswered |= matches!(actor, Actor::Stage(_));
+                activity.not_before = Some(clock.after(POSTPONED.pause(activity.failures)));
                 if let Some(error) = error {
                     self.context.stats.complain("A stage is held up", &error);
                     activity.last_error = Some((clock.now(), error.to_string()));
@@ -248,26 +256,32 @@ impl Controller {
                 reason,
             } => {
                 activity.failures += 1;
-                // Permissions get granted and webhooks get fixed, without the object changing.
-                let retry = clock.after(backoff(
-                    activity.failures,
-                    Duration::from_secs(2),
-                    Duration::from_secs(300),
-                ));
+                let retry = clock.after(REFUSED.pause(activity.failures));
                 activity.retry_at = Some(retry);
                 let message = match &actor {
                     Actor::Stage(stage) => format!("stage {}: {reason}", stage.name()),
                     Actor::Kubelet(_) => format!("kubelet model: {reason}"),
                     Actor::Simulator => {
                         activity.not_before = Some(retry);
-                        reason
+                        reason.to_string()
                     }
                 };
-                self.context.stats.count_stage_error(&self.resource.kind);
-                self.report(&object, activity, "StageFailed", message);
+                self.context.stats.count_stage_error(&self.kind.kind);
+                let mut event = Event::complaint("StageFailed", message);
+                if let Some(right) = reason.missing_right() {
+                    // Each object gets its event, but the log says it once for all.
+                    self.context
+                        .stats
+                        .name_missing_right("A stage fails", &right);
+                    event.message = format!("{}; {right}", event.message);
+                    event.logged = false;
+                }
+                activity.last_error = Some((clock.now(), event.message.clone()));
+                self.context.recorder.record(&object, event);
                 (object, changed)
             }
         };
+        activity.unanswered = false;
         match actor {
             Actor::Stage(_) => activity.schedule.stage_ran(changed),
             Actor::Kubelet(memory) => activity.schedule.kubelet_wrote(memory, changed),

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use kwok_api::object;
 use kwok_engine::kubelet::Resources;
 use serde_json::Value;
 
 use crate::addresses::PodAddresses;
 use crate::nodes::{Nodes, Standing};
-use crate::object;
 
 struct Pod {
     node: Arc<str>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kwok_client::Request;
+use kwok_api::object;
 use kwok_engine::kubelet::{self, Outcome};
 use kwok_engine::{Finalizers, Stage, Turn};
 use serde_json::Value;
@@ -15,7 +15,6 @@ use super::plays::Actor;
 use super::{Controller, endpoint, pods};
 use crate::events::{Event, Source};
 use crate::nodes::Standing;
-use crate::object;
 use crate::play::{Finish, Step, Write};
 
 pub(super) enum Due {
@@ -55,6 +54,9 @@ impl Controller {
 
     /// Decides again on the copy that we hold, or else on a fresh one.
     pub(super) fn wake(&mut self, key: &Arc<str>, slot: Option<OwnedSemaphorePermit>) {
+        if self.entries.get(key).is_some_and(|entry| entry.unreadable) {
+            return;
+        }
         let Some(activity) = self
             .activity(key)
             .filter(|activity| matches!(activity.work, Work::Idle))
@@ -65,16 +67,13 @@ impl Controller {
             (Some(object), slot) => self.decide(key, object, slot),
             (None, None) => self.read_again(key),
             (None, Some(slot)) => {
-                let (namespace, name) = object::split_key(key);
-                let (client, request) = (
-                    self.context.client.clone(),
-                    Request::get(&self.resource, namespace, name),
-                );
+                let (reader, wanted) = (self.reader.clone(), key.clone());
                 self.track(key, Actor::Simulator, async move {
                     let _slot = slot;
-                    match client.send_lean(request).await {
-                        Ok(object) => Finish::Outdated(object),
-                        Err(error) if error.is_not_found() => Finish::Gone,
+                    let (namespace, name) = object::split_key(&wanted);
+                    match reader.read(namespace, name).await {
+                        Ok(Some(object)) => Finish::Outdated(object),
+                        Ok(None) => Finish::Gone,
                         Err(error) => Finish::Postponed(Some(error)),
                     }
                 });
@@ -94,6 +93,9 @@ impl Controller {
             return;
         };
         let mut activity = entry.activity.take().unwrap_or_default();
+        if entry.unreadable {
+            return;
+        }
         activity.held = None;
         activity.parked = false;
         if activity.retry_at.take_if(|at| *at <= now).is_some() {
@@ -261,6 +263,7 @@ impl Controller {
             reason: event.reason,
             message: event.message,
             field_path: event.field_path,
+            logged: false,
         };
         outcome.events.drain(..).map(event).collect()
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use kwok_api::object;
 use kwok_client::{Error, Method, Request, Transport};
 use kwok_engine::{Patch, PatchType};
 use rand::Rng;
@@ -16,7 +17,6 @@ use tokio::sync::watch;
 
 use super::invariants::Witness;
 use crate::clock::{Clock, api_time};
-use crate::object;
 
 pub(super) struct State {
     /// By plural and name; all pods share one namespace.

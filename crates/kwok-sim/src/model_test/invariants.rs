@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
+use kwok_api::object::{finalizers, is_deleting, is_past_grace, meta, phase, uid};
 use serde_json::Value;
 
 use super::apiserver::State;
 use super::{FOREIGN_FINALIZER, NODES, OUR_FINALIZER, Player};
-use crate::object::{finalizers, is_deleting, meta, phase, uid};
 use crate::stats::Load;
 
 pub(super) struct Witness {
@@ -24,7 +24,7 @@ pub(super) struct Witness {
 }
 
 fn has_ended(pod: &Value) -> bool {
-    matches!(phase(pod).as_str(), Some("Succeeded" | "Failed"))
+    matches!(phase(pod), "Succeeded" | "Failed")
 }
 
 fn holds(pod: &Value, finalizer: &str) -> bool {
@@ -137,10 +137,7 @@ impl Witness {
                 );
             }
         }
-        if self.player == Player::Kubelet
-            && crate::object::is_past_grace(after)
-            && !crate::object::is_past_grace(before)
-        {
+        if self.player == Player::Kubelet && is_past_grace(after) && !is_past_grace(before) {
             self.require(
                 has_ended(before),
                 "the terminal phase comes before the delete",

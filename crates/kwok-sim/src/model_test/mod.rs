@@ -7,7 +7,7 @@ mod invariants;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kwok_api::KwokOptions;
+use kwok_api::{KwokOptions, object};
 use kwok_client::Client;
 use kwok_engine::builtin::Set;
 use kwok_engine::{InForce, Selection};
@@ -23,8 +23,8 @@ use self::apiserver::{Apiserver, State};
 use self::invariants::Witness;
 use crate::clock::Clock;
 use crate::settings::Settings;
+use crate::simulation;
 use crate::stats::Stats;
-use crate::{object, simulation};
 
 const HISTORIES: u64 = 1000;
 const NODES: [&str; 2] = ["a", "b"];

@@ -5,25 +5,28 @@
 //! continues through other people's edits, unless they change the phase or begin a deletion.
 
 mod apply;
-mod evidence;
+mod lost_reply;
+mod refusal;
 mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use kwok_client::{Error, Request, Resource};
-use kwok_engine::Apply;
+use kwok_api::object;
+use kwok_client::{Backoff, Error};
+use kwok_engine::{Apply, Stage, StageSet, Subject};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
+pub(crate) use self::refusal::Refusal;
 pub(crate) use self::write::Write;
-use crate::clock::backoff;
 use crate::context::Context;
 use crate::events::Event;
-use crate::object;
+use crate::reader::Reader;
 
 /// After this many failures a lone write is handed back, and a longer play says that it is held up.
-const PATIENCE: u32 = 6;
+const MAX_FAILURES: u32 = 6;
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
 
 #[derive(Debug)]
 pub(crate) enum Step {
@@ -48,7 +51,7 @@ pub(crate) enum Finish {
     Refused {
         object: Value,
         changed: bool,
-        reason: String,
+        reason: Refusal,
     },
 }
 
@@ -58,20 +61,30 @@ enum Halt {
     Outdated,
     Overtaken,
     Postponed(Option<Error>),
-    Refused(String),
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
 }
 
 pub(crate) struct Play {
     context: Arc<Context>,
-    resource: Arc<Resource>,
+    reader: Arc<Reader>,
+    /// The stage whose steps these are, if any.
+    stage: Option<Arc<Stage>>,
     /// Given up during pauses, so that failing objects do not hold up the others.
     slot: Option<OwnedSemaphorePermit>,
     /// The newest version that this play has seen.
     object: Value,
     /// A write has landed.
     begun: bool,
+    /// A write to another object has landed.
+    applied: bool,
     /// Nothing is lost by giving up, since there is only one write.
-    lone: bool,
+    may_postpone: bool,
     changed: bool,
     deleted: bool,
     failures: u32,
@@ -80,18 +93,21 @@ pub(crate) struct Play {
 impl Play {
     pub(crate) fn new(
         context: Arc<Context>,
-        resource: Arc<Resource>,
+        reader: Arc<Reader>,
+        stage: Option<Arc<Stage>>,
         slot: OwnedSemaphorePermit,
         object: Value,
     ) -> Self {
         let slot = Some(slot);
         Self {
             context,
-            resource,
+            reader,
+            stage,
             slot,
             object,
             begun: false,
-            lone: false,
+            applied: false,
+            may_postpone: false,
             changed: false,
             deleted: false,
             failures: 0,
@@ -99,7 +115,7 @@ impl Play {
     }
 
     pub(crate) async fn run(mut self, steps: Vec<Step>) -> Finish {
-        self.lone = steps
+        self.may_postpone = steps
             .iter()
             .filter(|step| matches!(step, Step::Write(_) | Step::Apply(_)))
             .count()
@@ -156,21 +172,18 @@ impl Play {
         // A request whose answer was lost may have landed, or may land yet while its version stands.
         let mut in_doubt = false;
         loop {
-            let Some(request) = write
-                .request(&self.resource, &self.object)
-                .map_err(Halt::Refused)?
-            else {
+            let Some(request) = write.request(&self.reader.resource, &self.object)? else {
                 return Ok(());
             };
             let error = match self.context.stats.count_write(
-                &self.resource.kind,
+                &self.reader.resource.kind,
                 self.context.client.send_lean(request).await,
             ) {
                 Ok(reply) => return self.accept(write, reply).await,
                 Err(error) => error,
             };
-            if is_passing(&error) {
-                in_doubt = true;
+            if is_retryable(&error) {
+                in_doubt |= may_have_landed(&error);
                 self.pause(&error).await?;
             }
             let fresh = match error.is_not_found() && write.is_delete() {
@@ -189,14 +202,15 @@ impl Play {
             if object::version(&fresh) == object::version(&self.object) {
                 if error.is_conflict() {
                     self.pause(&error).await?;
-                } else if !is_passing(&error) {
-                    return Err(Halt::Refused(write.describe_refusal(&error)));
+                } else if !is_retryable(&error) {
+                    return Err(write.refusal(error).into());
                 }
                 continue;
             }
-            let expected = std::mem::take(&mut in_doubt)
-                .then(|| write.landed(&self.object, &fresh))
-                .flatten();
+            let expected = match std::mem::take(&mut in_doubt) {
+                true => self.find_landed(write, &fresh).await,
+                false => None,
+            };
             let landed = expected.is_some();
             self.begun |= landed;
             self.deleted |= landed && write.is_delete();
@@ -205,6 +219,16 @@ impl Play {
                 return Ok(());
             }
         }
+    }
+
+    /// If an unanswered write landed, what it made of the object.
+    async fn find_landed(&self, write: &Write, fresh: &Value) -> Option<Value> {
+        if let Some(expected) = write.landed(&self.object, fresh) {
+            return Some(expected);
+        }
+        // Someone may have undone it since. Being conditional, it can only be the very next version.
+        let next = self.reader.version_after(&self.object).await?;
+        write.landed(&self.object, &next)
     }
 
     async fn accept(&mut self, write: &Write, reply: Value) -> Result<(), Halt> {
@@ -227,15 +251,15 @@ impl Play {
     fn mark_removed(&mut self) {
         self.deleted = true;
         self.changed = true;
-        self.object = evidence::as_deleted(&self.object);
+        self.object = lost_reply::as_deleted(&self.object);
         self.object["metadata"]["finalizers"] = Value::Null;
     }
 
     /// Takes a version that we did not get as a reply. `expected` is what our own write made of the last one.
     fn move_to(&mut self, fresh: Value, expected: Option<Value>) -> Result<(), Halt> {
         let ours = expected.as_ref().unwrap_or(&self.object);
-        let overtaken = object::phase(&fresh) != object::phase(ours)
-            || object::is_deleting(&fresh) != object::is_deleting(ours);
+        let overtaken = object::is_deleting(&fresh) != object::is_deleting(ours)
+            || object::phase(&fresh) != object::phase(ours) && !self.would_apply_again(&fresh);
         self.changed |= object::version(&fresh) != object::version(&self.object);
         self.object = fresh;
         match (self.begun, overtaken) {
@@ -245,42 +269,39 @@ impl Play {
         }
     }
 
+    /// A stage that is dropped while it still matches starts over, and repeats its writes to other objects.
+    fn would_apply_again(&self, fresh: &Value) -> bool {
+        let stages = StageSet::new(self.stage.clone().filter(|_| self.applied));
+        let reports = stages.explain(&Subject::new(fresh), self.context.clock.now());
+        reports.iter().any(|report| report.matches)
+    }
+
     /// The object as it is now, or `None` if it is gone.
     async fn read(&mut self) -> Result<Option<Value>, Halt> {
-        let (namespace, name) = (
-            object::meta(&self.object, "namespace"),
-            object::meta(&self.object, "name"),
-        );
-        match self
-            .insist(Request::get(&self.resource, namespace, name))
-            .await?
-        {
-            Ok(fresh) => {
-                Ok(Some(fresh).filter(|fresh| object::uid(fresh) == object::uid(&self.object)))
-            }
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(Halt::Refused(format!(
-                "cannot read the object again: {error}"
-            ))),
-        }
+        let (reader, key) = (self.reader.clone(), object::key(&self.object));
+        let fresh = self.read_until_answered(&reader, &key).await?;
+        let fresh = fresh.map_err(Refusal::Read)?;
+        Ok(fresh.filter(|fresh| object::uid(fresh) == object::uid(&self.object)))
     }
 
     /// The node watch can lag behind the pod watch, so its word is not enough.
     async fn confirm_absent(&mut self, node: &str) -> Result<(), Halt> {
-        match self
-            .insist(Request::get(&Resource::nodes(), "", node).metadata_only())
-            .await?
-        {
-            Err(error) if error.is_not_found() => Ok(()),
+        let nodes = Reader::new(self.context.client.clone(), kwok_client::Resource::nodes());
+        match self.read_until_answered(&nodes, node).await? {
+            Ok(None) => Ok(()),
             reply => Err(Halt::Postponed(reply.err())),
         }
     }
 
-    /// Sends a request that is safe to repeat until the server gives a definite answer.
-    async fn insist(&mut self, request: Request) -> Result<Result<Value, Error>, Halt> {
+    async fn read_until_answered(
+        &mut self,
+        reader: &Reader,
+        key: &str,
+    ) -> Result<Result<Option<Value>, Error>, Halt> {
+        let (namespace, name) = object::split_key(key);
         loop {
-            match self.context.client.send_lean(request.clone()).await {
-                Err(error) if is_passing(&error) => self.pause(&error).await?,
+            match reader.read(namespace, name).await {
+                Err(error) if is_retryable(&error) => self.pause(&error).await?,
                 reply => return Ok(reply),
             }
         }
@@ -288,19 +309,14 @@ impl Play {
 
     async fn pause(&mut self, error: &Error) -> Result<(), Halt> {
         self.failures += 1;
-        if self.failures >= PATIENCE {
-            if self.lone && !self.begun {
+        if self.failures >= MAX_FAILURES {
+            if self.may_postpone && !self.begun {
                 return Err(Halt::Postponed(Some(error.clone())));
             }
             self.context.stats.complain("A stage is held up", error);
         }
         let slots = self.slot.take().map(|slot| slot.semaphore().clone());
-        let pause = backoff(
-            self.failures,
-            Duration::from_millis(20),
-            Duration::from_secs(5),
-        );
-        tokio::time::sleep(error.retry_after().unwrap_or(pause)).await;
+        tokio::time::sleep(BACKOFF.after(self.failures, error)).await;
         if let Some(slots) = slots {
             self.slot = slots.acquire_owned().await.ok();
         }
@@ -308,7 +324,12 @@ impl Play {
     }
 }
 
-/// 401 passes too, since tokens are rotated.
-fn is_passing(error: &Error) -> bool {
+/// 401 is, too, since tokens are rotated.
+fn is_retryable(error: &Error) -> bool {
     error.is_transient() || error.code() == Some(401)
+}
+
+/// 401 and 429 turn a request away before it is carried out.
+fn may_have_landed(error: &Error) -> bool {
+    error.is_transient() && error.code() != Some(429)
 }

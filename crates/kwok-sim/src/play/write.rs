@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use kwok_api::object;
 use kwok_client::{Error, Request, Resource};
 use kwok_engine::kubelet::{FIELD_MANAGER, STAGE_FIELD_MANAGER};
 use kwok_engine::{Finalizers, Patch, PatchType, patch};
 use serde_json::{Value, json};
 
-use super::evidence;
-use crate::object;
+use super::lost_reply;
+use super::refusal::Refusal;
 
 #[derive(Debug)]
 pub(crate) enum Write {
@@ -31,17 +32,12 @@ impl Write {
         &self,
         resource: &Resource,
         current: &Value,
-    ) -> Result<Option<Request>, String> {
-        let (namespace, name) = (
-            object::meta(current, "namespace"),
-            object::meta(current, "name"),
-        );
+    ) -> Result<Option<Request>, Refusal> {
+        let (namespace, name) = (object::namespace(current), object::name(current));
         let version = object::version(current);
         let request = match self {
             Self::Patch(patch) => {
-                if patch.r#type != PatchType::Apply
-                    && !patch::changes(current, patch).map_err(|error| error.to_string())?
-                {
+                if patch.r#type != PatchType::Apply && !patch::changes(current, patch)? {
                     return Ok(None);
                 }
                 patch_request(
@@ -93,7 +89,7 @@ impl Write {
         let mut expected = before.clone();
         match self {
             Self::Delete | Self::KubeletDelete => {
-                return object::is_past_grace(fresh).then(|| evidence::as_deleted(before));
+                return object::is_past_grace(fresh).then(|| lost_reply::as_deleted(before));
             }
             Self::Patch(patch) => expected = patch::apply(before, patch).ok()?,
             Self::Finalizers(edit) => {
@@ -101,18 +97,16 @@ impl Write {
             }
             Self::KubeletStatus(status) => expected["status"] = status.clone(),
         }
-        evidence::shows_change(before, &expected, fresh).then_some(expected)
+        lost_reply::shows_change(before, &expected, fresh).then_some(expected)
     }
 
-    pub(super) fn describe_refusal(&self, error: &Error) -> String {
+    pub(super) fn refusal(&self, error: Error) -> Refusal {
         match self {
             Self::Patch(Patch {
                 subresource: Some(name),
                 ..
-            }) if error.is_not_found() => format!(
-                "this kind has no `{name}` subresource; set the patch's subresource (or statusSubresource) to \"\""
-            ),
-            _ => format!("the apiserver refused the write: {error}"),
+            }) if error.is_not_found() => Refusal::NoSubresource(name.clone()),
+            _ => Refusal::Write(error),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kwok_client::{Change, Request, Resource};
+use kwok_client::{Backoff, Request, Resource, Update};
 use kwok_engine::{InForce, ResourceRef, StageSet};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -17,11 +17,12 @@ use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use self::stage_objects::StageObjects;
-use crate::clock::backoff;
 use crate::context::Context;
 use crate::controller::{Command, Controller, HealthReports};
 use crate::explain::Explanation;
 use crate::readiness::{Pending, Readiness};
+
+const DISCOVERY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 
 pub(crate) type Question = (Value, oneshot::Sender<Explanation>);
 
@@ -60,8 +61,8 @@ impl Supervisor {
             true => self
                 .context
                 .client
-                .follow(Request::list(&Resource::stages(), "")),
-            false => futures::stream::iter([Change::ListEnded])
+                .updates(Request::list(&Resource::stages(), "")),
+            false => futures::stream::iter([Update::ListEnded])
                 .chain(futures::stream::pending())
                 .boxed(),
         };
@@ -209,11 +210,6 @@ async fn resolve(context: &Context, kind: &ResourceRef, health: &HealthReports) 
             Err(error) => context.stats.complain("Cannot discover a kind", &error),
         }
         failures += 1;
-        tokio::time::sleep(backoff(
-            failures,
-            Duration::from_millis(100),
-            Duration::from_secs(2),
-        ))
-        .await;
+        tokio::time::sleep(DISCOVERY.pause(failures)).await;
     }
 }

@@ -1,34 +1,35 @@
 //! The cluster's Stage objects: compiles each, and says on it whether it works.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use kwok_api::{Diagnostic, Document};
-use kwok_client::{Change, PatchType, Request, Resource};
+use kwok_api::{Diagnostic, Document, object};
+use kwok_client::{Mirror, MissingRight, PatchType, Request, Resource, Update};
 use kwok_engine::Stage;
 use serde_json::{Value, json};
 
 use super::Health;
 use crate::clock::api_time;
 use crate::context::Context;
-use crate::object;
 
 const CONDITION: &str = "Ready";
 
+/// The stage and its warnings, or its error, as its condition words them.
+type Compiled = Result<(Arc<Stage>, Vec<String>), String>;
+
 struct StageObject {
     object: Value,
-    /// The stage and its warnings, or its error.
-    compiled: Result<(Arc<Stage>, Vec<String>), String>,
+    compiled: Compiled,
     /// What we last said. Saying it once only keeps two simulators that disagree from fighting.
-    said: Option<Verdict>,
+    said: Option<Condition>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Verdict {
+struct Condition {
     status: &'static str,
     reason: &'static str,
     message: String,
@@ -37,8 +38,7 @@ struct Verdict {
 pub(super) struct StageObjects {
     context: Arc<Context>,
     objects: BTreeMap<String, StageObject>,
-    /// Those that the list under way has not shown yet; `None` between lists.
-    unlisted: Option<BTreeSet<String>>,
+    mirror: Mirror,
     /// Each gives the name of its stage if the write has to be made again.
     writes: FuturesUnordered<BoxFuture<'static, Option<String>>>,
     said_unavailable: bool,
@@ -49,7 +49,7 @@ impl StageObjects {
         Self {
             context,
             objects: BTreeMap::new(),
-            unlisted: None,
+            mirror: Mirror::default(),
             writes: FuturesUnordered::new(),
             said_unavailable: false,
         }
@@ -62,37 +62,38 @@ impl StageObjects {
     }
 
     /// Returns whether [`Self::stages`] is now as complete as it can be.
-    pub(super) fn apply(&mut self, change: Change) -> bool {
-        match change {
-            Change::ListStarted => self.unlisted = Some(self.objects.keys().cloned().collect()),
-            Change::Applied(object) => self.observe(object),
-            Change::Deleted(object) => drop(self.objects.remove(object::meta(&object, "name"))),
-            Change::ListEnded => {
-                let gone = self.unlisted.take().unwrap_or_default();
-                self.objects.retain(|name, _| !gone.contains(name));
-            }
-            Change::Failed(error) if matches!(error.code(), Some(403 | 404)) => {
-                let expected = self.context.settings.stage_crd_comes_later && error.is_not_found();
-                if !expected && !std::mem::replace(&mut self.said_unavailable, true) {
-                    tracing::warn!(%error, "Cannot read Stage objects, and will keep trying; `kwokctl get manifests` has the CRD and RBAC");
+    pub(super) fn apply(&mut self, update: Update) -> bool {
+        for update in self.mirror.apply(update, self.objects.keys()) {
+            match update {
+                Update::ListStarted | Update::ListEnded => {}
+                Update::Applied(object) => self.observe(object, compile),
+                Update::Unreadable(stage) => {
+                    // Enough of it to say on it what is wrong.
+                    let metadata = json!({"name": stage.name, "uid": stage.uid, "resourceVersion": stage.version});
+                    self.observe(json!({"metadata": metadata}), |_| Err(stage.to_string()));
                 }
-                return true;
-            }
-            Change::Failed(error) => {
-                self.context
-                    .stats
-                    .complain("Cannot watch Stage objects", &error);
-                return false;
+                Update::Deleted(object) => drop(self.objects.remove(object::name(&object))),
+                Update::Gone(name) => drop(self.objects.remove(&name)),
+                Update::Failed(error) => return self.watch_failed(&error),
             }
         }
-        self.unlisted.is_none()
+        !self.mirror.is_listing()
     }
 
-    fn observe(&mut self, object: Value) {
-        let name = object::meta(&object, "name").to_owned();
-        if let Some(unlisted) = &mut self.unlisted {
-            unlisted.remove(&name);
+    /// Returns whether there are no Stage objects to wait for.
+    fn watch_failed(&mut self, error: &kwok_client::Error) -> bool {
+        let expected = self.context.settings.stage_crd_comes_later;
+        if !error.is_not_found() {
+            let stats = &self.context.stats;
+            stats.complain("Cannot watch Stage objects", error);
+        } else if !expected && !std::mem::replace(&mut self.said_unavailable, true) {
+            tracing::warn!(%error, "Cannot read Stage objects, and will keep trying; `kwokctl get manifests` has the CRD");
         }
+        matches!(error.code(), Some(403 | 404))
+    }
+
+    fn observe(&mut self, object: Value, compile: impl FnOnce(&Value) -> Compiled) {
+        let name = object::name(&object).to_owned();
         let unchanged = |known: &&mut StageObject| {
             known.object["spec"] == object["spec"]
                 && object::uid(&known.object) == object::uid(&object)
@@ -101,16 +102,7 @@ impl StageObjects {
             known.object = object;
             return;
         }
-        let compiled = match Stage::compile(&Document::from_value(
-            object.clone(),
-            format!("stage/{name}"),
-        )) {
-            Ok((stage, warnings)) => Ok((
-                Arc::new(stage),
-                warnings.iter().map(describe).collect::<Vec<_>>(),
-            )),
-            Err(error) => Err(describe(&error)),
-        };
+        let compiled = compile(&object);
         match &compiled {
             Ok((_, warnings)) => warnings
                 .iter()
@@ -129,14 +121,14 @@ impl StageObjects {
 
     pub(super) fn write_statuses(&mut self, health: &Health) {
         for (name, known) in &mut self.objects {
-            let Some(verdict) = known
-                .verdict(health)
-                .filter(|verdict| known.said.as_ref() != Some(verdict))
+            let Some(condition) = known
+                .condition(health)
+                .filter(|condition| known.said.as_ref() != Some(condition))
             else {
                 continue;
             };
-            known.said = Some(verdict.clone());
-            let Some(patch) = known.status_patch(verdict, self.context.clock.now()) else {
+            known.said = Some(condition.clone());
+            let Some(patch) = known.status_patch(condition, self.context.clock.now()) else {
                 continue;
             };
             let request = Request::patch(&Resource::stages(), "", name, PatchType::Merge, &patch)
@@ -147,7 +139,11 @@ impl StageObjects {
                     .stats
                     .count_write("Stage", context.client.send_raw(request).await)
                     .err()?;
-                if !error.is_conflict() && !error.is_transient() {
+                if let Some(right) = MissingRight::named_in(&error.to_string()) {
+                    let what = "Stage objects are in force, but get no status";
+                    context.stats.name_missing_right(what, &right);
+                    return None;
+                } else if !error.is_conflict() && !error.is_transient() {
                     tracing::warn!(stage = name, %error, "Cannot write a Stage's status");
                     return None;
                 }
@@ -170,7 +166,7 @@ impl StageObjects {
 }
 
 impl StageObject {
-    fn verdict(&self, health: &Health) -> Option<Verdict> {
+    fn condition(&self, health: &Health) -> Option<Condition> {
         let (status, reason, message) = match &self.compiled {
             Err(error) => ("False", "CompileFailed", error.clone()),
             Ok((stage, warnings)) => match health.get(stage.resource())? {
@@ -183,7 +179,7 @@ impl StageObject {
                 Ok(()) => ("True", "CompiledWithWarnings", warnings.join("\n")),
             },
         };
-        Some(Verdict {
+        Some(Condition {
             status,
             reason,
             message: message[..message.floor_char_boundary(4096)].to_owned(),
@@ -193,11 +189,11 @@ impl StageObject {
     /// `None` if the object says so already.
     fn status_patch(
         &self,
-        Verdict {
+        Condition {
             status,
             reason,
             message,
-        }: Verdict,
+        }: Condition,
         now: jiff::Timestamp,
     ) -> Option<Value> {
         let conditions = object::items(&self.object["status"]["conditions"]);
@@ -222,6 +218,13 @@ impl StageObject {
             json!({"metadata": {"resourceVersion": object::version(&self.object)}, "status": {"conditions": others}}),
         )
     }
+}
+
+fn compile(object: &Value) -> Compiled {
+    let origin = format!("stage/{}", object::name(object));
+    let (stage, warnings) = Stage::compile(&Document::from_value(object.clone(), origin))
+        .map_err(|error| describe(&error))?;
+    Ok((Arc::new(stage), warnings.iter().map(describe).collect()))
 }
 
 fn describe(diagnostic: &Diagnostic) -> String {

@@ -1,9 +1,8 @@
 //! Tells from an object whether a write landed whose answer was lost.
 
 use jiff::Timestamp;
+use kwok_api::object;
 use serde_json::Value;
-
-use crate::object;
 
 /// Whether `fresh` has any part of the change from `before` to `expected`.
 ///
@@ -25,16 +24,20 @@ pub(super) fn shows_change(before: &Value, expected: &Value, fresh: &Value) -> b
                 .any(|(key, _)| shows_change(&before[key], &expected[key], &fresh[key]))
         }
         Value::Array(items) => {
-            let has =
-                |list: &Value, item| object::items(list).iter().any(|other| alike(item, other));
-            let mut added = items.iter().filter(|item| !has(before, item)).peekable();
+            // Counted, since a JSON patch can append what the list has already.
+            let count = |list: &Value, item| {
+                let same = |other: &&Value| alike(item, other);
+                object::items(list).iter().filter(same).count()
+            };
+            let grew = |list, item| count(list, item) > count(before, item);
+            let shrank = |list, item| count(list, item) < count(before, item);
+            let mut added = items.iter().filter(|item| grew(expected, item)).peekable();
             if added.peek().is_some() {
-                return added.any(|item| has(fresh, item));
+                return added.any(|item| grew(fresh, item));
             }
-            let mut removed = object::items(before)
-                .iter()
-                .filter(|item| !has(expected, item));
-            alike(expected, fresh) || removed.any(|item| !has(fresh, item))
+            let mut earlier = object::items(before).iter();
+            alike(expected, fresh)
+                || earlier.any(|item| shrank(expected, item) && shrank(fresh, item))
         }
         _ => alike(expected, fresh),
     }
@@ -115,5 +118,8 @@ mod tests {
         ));
         assert!(shows_change(&json!({}), &list(&["a"]), &list(&["c", "a"])));
         assert!(!shows_change(&json!({}), &list(&["a"]), &list(&["c"])));
+        let (once, twice) = (list(&["a"]), list(&["a", "a"]));
+        assert!(shows_change(&once, &twice, &list(&["a", "a", "c"])));
+        assert!(!shows_change(&once, &twice, &list(&["a", "c"])));
     }
 }
