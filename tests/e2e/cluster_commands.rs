@@ -53,7 +53,7 @@ fn bad_input_is_refused_and_changes_nothing() {
         "create cluster --config stage.yaml --dry-run",
         "create cluster --runtime kind",
         "create cluster --runtime dokcer",
-        "create cluster --enable kueue",
+        "create cluster --enable promethus",
         "create cluster --stages genral",
         "create cluster --kube-version latest",
         "create cluster --kube-audit-policy pod.yaml",

@@ -244,6 +244,40 @@ fn commands_on_one_cluster_take_turns_and_dead_components_come_back() {
 }
 
 #[test]
+fn a_command_that_waits_names_a_dead_component() {
+    let cluster = Cluster::create("--disable kube-controller-manager --kube-admission=false");
+    // With no node, the pod waits for ever.
+    let waiting = || {
+        let mut scale = cluster.kwokctl("scale pod --wait 1h").spawn();
+        scale.wait_for_output("Waiting for pods");
+        scale
+    };
+    let names = |scale: Background, component: &str| {
+        let output = scale.wait();
+        let report = format!("error: {component} has stopped. Its log ends:\n  | ");
+        assert!(
+            output.code == Some(1) && output.stderr.contains(&report),
+            "{output}"
+        );
+    };
+    let scale = waiting();
+    kill(&cluster, "kube-scheduler");
+    names(scale, "kube-scheduler");
+
+    // What was stopped before may have been stopped on purpose.
+    let output = cluster.kwokctl("scale node other --replicas 0 --wait 1h");
+    assert!(output.run().success().stderr.contains("Scaled"));
+    let mut scale = waiting();
+    scale.wait_for_output("warning: kube-scheduler is not running");
+    kill(&cluster, "etcd");
+    names(scale, "etcd");
+    for line in ["scale node", "snapshot save --format k8s --path x.yaml"] {
+        names(cluster.kwokctl(line).spawn(), "etcd");
+    }
+    assert!(!cluster.path("x.yaml").exists());
+}
+
+#[test]
 fn an_ephemeral_cluster_ends_with_its_owner() {
     let cluster = Cluster::unborn();
     let is_gone = || processes_of(&cluster).is_empty() && !cluster.dir().exists();

@@ -18,4 +18,5 @@ mod simulator;
 mod simulator_configuration;
 mod stage_commands;
 mod traces;
+mod upstream_lines;
 mod yaml_snapshots;

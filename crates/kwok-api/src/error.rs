@@ -30,6 +30,8 @@ pub enum ErrorKind {
     StorageFull,
     /// A file or process could not be used.
     Io,
+    /// Whoever was reading the output has stopped reading.
+    BrokenPipe,
     /// None of the above. A later release may give such an error a kind of its own.
     Other,
 }
@@ -117,6 +119,7 @@ impl From<std::io::Error> for Error {
             std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => converted
                 .with_kind(ErrorKind::StorageFull)
                 .hint("free some space on that disk, then run the command again"),
+            std::io::ErrorKind::BrokenPipe => converted.with_kind(ErrorKind::BrokenPipe),
             _ => converted.with_kind(ErrorKind::Io),
         }
     }

@@ -21,6 +21,8 @@ pub mod object;
 pub mod pod_rules;
 pub mod progress;
 mod quantity;
+#[doc(hidden)]
+pub mod shell;
 pub mod stage;
 pub mod yaml;
 

@@ -2,27 +2,27 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use kwok_api::Document;
 use kwok_api::config::{self, Config};
 use kwok_api::kwokctl::{self, Component, KwokctlConfiguration, Options};
+use kwok_api::progress::Reporter;
 use kwok_client::Client;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::artifacts::{Artifacts, Progress};
+use crate::artifacts::{self, Artifacts};
 use crate::backends::Backends;
-use crate::error::Context;
+use crate::error::{Context, unknown};
 use crate::health::{base_url, host_endpoint};
 use crate::kubeconfig::{Entry, Pem};
 use crate::names::{APISERVER, INSECURE_PROXY, SIMULATOR};
 use crate::plan::needs;
-use crate::plan::settings::{lease_seconds, unknown};
+use crate::plan::settings::lease_seconds;
 use crate::record::Record;
 use crate::runtime::LogMode;
 use crate::runtime::binary::copy_log;
-use crate::{Error, Layout, Result, files, lifecycle, pki};
+use crate::{Error, Layout, Provider, Result, files, pki};
 
 pub struct Cluster {
     pub(crate) layout: Layout,
@@ -31,7 +31,8 @@ pub struct Cluster {
     /// The rest of `kwok.yaml`.
     pub(crate) documents: Config,
     pub(crate) backends: Backends,
-    pub(crate) progress: Arc<dyn Progress>,
+    pub(crate) provider: Provider,
+    pub(crate) progress: Reporter,
 }
 
 /// How a cluster's simulator is set up.
@@ -67,13 +68,7 @@ pub struct Access {
 }
 
 impl Cluster {
-    /// Opens a cluster, after finishing or undoing whatever an interrupted command left half done.
-    pub async fn open(layout: &Layout, progress: Arc<dyn Progress>) -> Result<Self> {
-        lifecycle::settle(layout, &progress).await?;
-        Self::read(layout, progress)
-    }
-
-    pub(crate) fn read(layout: &Layout, progress: Arc<dyn Progress>) -> Result<Self> {
+    pub(crate) fn read(layout: &Layout, provider: &Provider) -> Result<Self> {
         let record = Record::read(layout)?.ok_or_else(|| no_such_cluster(layout))?;
         if !layout.config_file().exists() {
             return Err(Error::new(format!(
@@ -87,7 +82,7 @@ impl Cluster {
         documents
             .documents
             .retain(|document| document.kind() != kwokctl::KIND);
-        // kwokctl is its own simulator, and may have been moved since.
+        // The launcher is the simulator, and may have been moved since.
         let is_own = |component: &&mut Component| {
             component
                 .args
@@ -99,8 +94,10 @@ impl Cluster {
             .iter_mut()
             .find(is_own)
             .and_then(|own| own.binary.as_mut());
-        if let Some(binary) = own_binary.filter(|binary| !binary.exists()) {
-            *binary = std::env::current_exe()?;
+        if let Some(binary) = own_binary.filter(|binary| !binary.exists())
+            && let Ok(launcher) = provider.launcher()
+        {
+            *binary = launcher;
         }
         let backends = Backends::open(&record.runtime, layout)?;
         Ok(Self {
@@ -109,7 +106,8 @@ impl Cluster {
             config,
             documents,
             backends,
-            progress,
+            provider: provider.clone(),
+            progress: provider.reporter.clone(),
         })
     }
 
@@ -212,16 +210,44 @@ impl Cluster {
     }
 
     pub(crate) fn artifacts(&self) -> Result<Artifacts> {
-        lifecycle::artifacts(&self.layout, self.options(), &self.progress)
+        self.provider.artifacts(&self.layout, self.options())
     }
 
     /// A kubectl that suits the cluster.
     pub async fn kubectl(&self) -> Result<PathBuf> {
+        let path = self.artifacts()?.get(&self.kubectl_request()?).await?.path;
+        // Scripts written for upstream look for it here. kubectl itself works without the link.
+        let link = self.layout.join("bin/kubectl");
+        if !link.exists() {
+            let _ = files::create_private_dir(&self.layout.join("bin"));
+            let _ = files::remove(&link);
+            let _ = std::os::unix::fs::symlink(&path, link);
+        }
+        Ok(path)
+    }
+
+    fn kubectl_request(&self) -> Result<artifacts::Request> {
         let mut request = needs::kubectl(self.options());
         request
             .beside
             .clone_from(&self.component(APISERVER)?.binary);
-        Ok(self.artifacts()?.get(&request).await?.path)
+        Ok(request)
+    }
+
+    /// Makes `bin/kubectl` if `PATH` has none. Only a kubectl that the user named is worth a download.
+    pub(crate) async fn link_kubectl(&self) -> Result<()> {
+        if artifacts::find_executable(&artifacts::search_path(), "kubectl").is_some() {
+            return Ok(());
+        }
+        let request = self.kubectl_request()?;
+        let preview = self.artifacts()?.preview(&request).await;
+        let is_at_hand = preview.is_ok_and(|preview| preview.fetch.is_none());
+        if (is_at_hand || request.explicit().is_some())
+            && let Err(error) = self.kubectl().await
+        {
+            self.progress.warn(error.during("there is no bin/kubectl"));
+        }
+        Ok(())
     }
 
     /// The context for the user's own kubeconfig, which names its certificates by path.
@@ -307,7 +333,7 @@ impl Cluster {
         }
         let description = self.backends.chosen.probe().await?;
         for failure in self.save_logs(&directory.join("components")).await? {
-            self.progress.notice(&failure.to_string());
+            self.progress.warn(failure);
         }
         files::write_private(
             &directory.join(format!("{}-info.txt", self.runtime())),

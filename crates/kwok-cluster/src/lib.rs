@@ -18,8 +18,11 @@ mod pki;
 mod plan;
 mod ports;
 mod process;
+mod provider;
 mod record;
+mod released;
 mod runtime;
+mod watch;
 
 pub use cluster::{Access, Cluster, Simulator, heartbeats};
 pub use error::{Error, Result};
@@ -27,11 +30,15 @@ pub use etcd::{EtcdAccess, EtcdTls};
 pub use health::Status;
 pub use layout::{ClusterName, DEFAULT_NAME, Layout, WorkDir};
 pub use lifecycle::{
-    Artifact, Created, Creation, DEFAULT_WAIT, Deletion, Locked, REAPER_COMMAND, create, delete,
-    describe_create, list_artifacts, reap, settle,
+    Artifact, ClusterSpec, Created, DEFAULT_WAIT, Deletion, Locked, REAPER_COMMAND, list_artifacts,
+    reap,
 };
 pub use pki::{ADMIN_GROUP, ADMIN_USER};
 #[doc(hidden)]
 pub use plan::simulator_flags::simulator_flags;
 pub use process::Identity;
+pub use provider::Provider;
+#[allow(deprecated)]
+pub use released::{Creation, create, delete, describe_create, settle};
 pub use runtime::LogMode;
+pub use watch::Watched;

@@ -22,13 +22,15 @@ pub(crate) const PROGRAMS: [&str; 7] = [
 ];
 
 /// Upstream's add-ons that we lack.
-pub(crate) const MISSING_ADD_ONS: [&str; 10] = [
+pub(crate) const MISSING_ADD_ONS: [&str; 12] = [
     "jaeger",
     "dashboard",
     "dashboard-metrics-scraper",
     "scheduler-plugins",
     "kueue",
     "kueueviz",
+    "kueueviz-backend",
+    "kueueviz-frontend",
     "jobset",
     "lws",
     "descheduler",

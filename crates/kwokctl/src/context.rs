@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use kwok_api::config::{self, Config};
+use kwok_api::kwokctl::policy::Policies;
 use kwok_api::kwokctl::{self, KwokctlConfiguration};
-use kwok_cluster::{Cluster, ClusterName, Layout, Locked, WorkDir};
+use kwok_cluster::{Cluster, ClusterName, Layout, Locked, Provider, WorkDir};
 
 use crate::cli::Global;
 use crate::printer::Printer;
@@ -16,6 +17,7 @@ pub(crate) struct Context {
     pub(crate) dry_run: bool,
     pub(crate) verbosity: i32,
     pub(crate) printer: Printer,
+    pub(crate) provider: Provider,
     sources: Vec<PathBuf>,
     /// Loaded once, since a source may be a pipe.
     config: OnceLock<Config>,
@@ -29,6 +31,7 @@ impl Context {
             name: global.name.parse()?,
             dry_run: global.dry_run,
             verbosity: global.verbosity,
+            provider: Provider::new(std::env::current_exe()?, printer.reporter()),
             printer,
             sources: config::split_sources(&global.config),
             config: OnceLock::new(),
@@ -62,17 +65,15 @@ impl Context {
     }
 
     /// The files' KwokctlConfiguration with the `KWOK_*` variables on top, and no defaults.
-    pub(crate) fn kwokctl_config(&self) -> anyhow::Result<KwokctlConfiguration> {
-        let (mut config, warnings) = self
-            .config()?
-            .decode_merged::<KwokctlConfiguration>(kwokctl::KIND)?;
+    pub(crate) fn kwokctl_config(&self) -> anyhow::Result<(KwokctlConfiguration, Policies)> {
+        let (mut config, policies, warnings) = kwokctl::read(self.config()?)?;
         warnings
             .iter()
             .for_each(|warning| self.printer.warn(warning));
         config.options = config
             .options
             .with_variables(|name| std::env::var(name).ok());
-        Ok(config)
+        Ok((config, policies))
     }
 
     pub(crate) fn layout(&self) -> Layout {
@@ -82,13 +83,13 @@ impl Context {
     /// The cluster that `--name` names. Outside a dry run, it first recovers from an interrupted command.
     pub(crate) async fn cluster(&self) -> anyhow::Result<Cluster> {
         Ok(match self.dry_run {
-            true => Cluster::inspect(&self.layout(), self.printer.progress())?,
-            false => Cluster::open(&self.layout(), self.printer.progress()).await?,
+            true => self.provider.inspect(&self.layout())?,
+            false => self.provider.open(&self.layout()).await?,
         })
     }
 
     /// The same, for a command that starts or stops components. Not for dry runs.
     pub(crate) async fn locked_cluster(&self) -> anyhow::Result<Locked> {
-        Ok(Locked::open(&self.layout(), self.printer.progress()).await?)
+        Ok(self.provider.lock(&self.layout()).await?)
     }
 }

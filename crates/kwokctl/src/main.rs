@@ -89,7 +89,7 @@ async fn run(cli: Cli, printer: &Printer) -> anyhow::Result<ExitCode> {
     interruption.is_handled.store(true, Ordering::Relaxed);
     // The command is gone and its lock with it, so this is the same recovery as after a kill -9.
     if !context.dry_run {
-        kwok_cluster::settle(&context.layout(), &printer.progress()).await?;
+        context.provider.settle(&context.layout()).await?;
     }
     Ok(ExitCode::from(INTERRUPTED))
 }

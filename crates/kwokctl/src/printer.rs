@@ -1,13 +1,13 @@
 //! The one place that decides what is printed. Data goes to stdout, and all else to stderr.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
-use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kwok_api::progress::{Event, Reporter};
-use kwok_cluster::artifacts::{Progress, Transfer};
+use kwok_api::progress::{Event, Reporter, Unit};
 
 const INFO: i32 = 0;
 const WARN: i32 = 4;
@@ -119,8 +119,37 @@ impl Printer {
     }
 
     /// For libraries to report slow work.
-    pub(crate) fn progress(&self) -> Arc<dyn Progress> {
-        Arc::new(self.clone())
+    pub(crate) fn reporter(&self) -> Reporter {
+        let (printer, bars) = (self.clone(), Mutex::new(HashMap::new()));
+        Reporter::new(move |event| {
+            let mut bars = bars.lock().unwrap_or_else(PoisonError::into_inner);
+            match event {
+                Event::Started {
+                    task, label, total, ..
+                } => {
+                    let bar = match total {
+                        Some(total) => printer.counter(&label, total),
+                        None => printer.spinner(&label),
+                    };
+                    bars.insert(task, bar);
+                }
+                Event::Advanced {
+                    task,
+                    done,
+                    total,
+                    unit,
+                    ..
+                } => {
+                    if let Some(bar) = bars.get(&task) {
+                        advance(bar, done, total, unit);
+                    }
+                }
+                Event::Finished { task, .. } => drop(bars.remove(&task)),
+                Event::Warning(message) => printer.warn(message),
+                Event::Note(message) => printer.info(message),
+                _ => {}
+            }
+        })
     }
 
     /// A bar that counts to `total` on a terminal, and elsewhere one line. It goes when dropped.
@@ -181,26 +210,12 @@ fn style(template: &str) -> ProgressStyle {
         .progress_chars("=> ")
 }
 
-impl Progress for Printer {
-    fn begin(&self, label: &str) -> Box<dyn Transfer> {
-        Box::new(Step(self.spinner(label)))
+fn advance(bar: &ProgressBar, done: u64, total: Option<u64>, unit: Unit) {
+    if unit == Unit::Bytes && total.is_some() && total != bar.length() {
+        bar.set_length(total.unwrap_or(done));
+        bar.set_style(style(
+            "{spinner} {msg} [{bar:30}] {bytes}/{total_bytes} {bytes_per_sec}",
+        ));
     }
-
-    fn notice(&self, message: &str) {
-        self.warn(message);
-    }
-}
-
-struct Step(ProgressBar);
-
-impl Transfer for Step {
-    fn update(&self, done: u64, total: Option<u64>) {
-        if total.is_some() && total != self.0.length() {
-            self.0.set_length(total.unwrap_or(done));
-            self.0.set_style(style(
-                "{spinner} {msg} [{bar:30}] {bytes}/{total_bytes} {bytes_per_sec}",
-            ));
-        }
-        self.0.set_position(done);
-    }
+    bar.set_position(done);
 }

@@ -153,7 +153,7 @@ options:
     }
     page.push_str(
         "\n## Accepted without effect\n\nThese belong to add-ons and runtimes that are not available, or to downloads \
-         that are not needed. A port that\nwould enable such an add-on is refused.\n\n",
+         that are not needed. A port that\nwould enable such an add-on gives a warning.\n\n",
     );
     let lines: Vec<String> = others.chunks(4).map(|fields| fields.join(", ")).collect();
     writeln!(page, "{}.", lines.join(",\n")).unwrap();

@@ -2,9 +2,16 @@
 
 mod component;
 mod options;
+#[doc(hidden)]
+pub mod policy;
 mod setting;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::policy::{Policies, Policy};
+use crate::config::Config;
+use crate::{Diagnostic, UnknownField};
 
 pub use component::{
     Component, ComponentPatch, Env, ExtraArg, Health, MetricEndpoint, Port, Volume,
@@ -50,4 +57,91 @@ impl Default for KwokctlConfiguration {
 pub struct Status {
     /// The version of kwokctl that created the cluster.
     pub version: String,
+}
+
+/// The merged documents of this kind, their components' policies, and a warning for each unknown field.
+#[doc(hidden)]
+pub fn read(
+    config: &Config,
+) -> Result<(KwokctlConfiguration, Policies, Vec<Diagnostic>), Diagnostic> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct WithPolicies {
+        components: Vec<Policy>,
+    }
+
+    let Some(document) = config.merged(KIND) else {
+        return Ok(Default::default());
+    };
+    // Two readings, since a flattened struct would lose the lines of its fields and their lenient forms.
+    let (configuration, first) = document.decode()?;
+    let (WithPolicies { components }, second) = document.decode()?;
+    let covers = |outer: &UnknownField, inner: &UnknownField| {
+        let rest = inner.path.strip_prefix(&outer.path);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    };
+    let mut warnings = Vec::new();
+    for one in &first {
+        for other in &second {
+            if covers(other, one) && (one.nearest.is_some() || !covers(one, other)) {
+                warnings.push(one.warning(&document));
+            } else if covers(one, other) {
+                warnings.push(other.warning(&document));
+            }
+        }
+    }
+    let by_name = |mut policy: Policy| (std::mem::take(&mut policy.name), policy);
+    let mut policies: Policies = components.into_iter().map(by_name).collect();
+    policies.retain(|_, policy| *policy != Policy::default());
+    Ok((configuration, policies, warnings))
+}
+
+/// The document from which [`read`] gives these back.
+#[doc(hidden)]
+pub fn to_value(
+    configuration: &KwokctlConfiguration,
+    policies: &Policies,
+) -> serde_json::Result<Value> {
+    let mut value = serde_json::to_value(configuration)?;
+    for (index, component) in configuration.components.iter().enumerate() {
+        let policy = serde_json::to_value(policies.get(&component.name))?;
+        for (field, content) in policy.as_object().into_iter().flatten() {
+            value["components"][index][field] = content.clone();
+        }
+    }
+    Ok(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_text(text: &str) -> (KwokctlConfiguration, Policies, Vec<Diagnostic>) {
+        let documents = crate::yaml::read_documents(text.as_bytes(), "a.yaml").unwrap();
+        read(&Config::from_documents(documents).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_field_is_unknown_only_if_neither_a_component_nor_a_policy_has_it() {
+        let (configuration, policies, warnings) = read_text(
+            "apiVersion: config.kwok.x-k8s.io/v1alpha1
+kind: KwokctlConfiguration
+options: {etcdPrefx: /x}
+components:
+- {name: a, role: webhook, ports: [{port: '1', hostPrt: 2}], readiness: {apiz: []}}
+- {name: b, binry: x, certificats: []}
+",
+        );
+        let mut hints: Vec<_> = warnings
+            .into_iter()
+            .map(|warning| crate::Error::from(warning).way_out().unwrap().to_owned())
+            .collect();
+        hints.sort();
+        let meant = ["apis", "binary", "certificates", "etcdPrefix", "hostPort"];
+        assert_eq!(hints, meant.map(|name| format!("did you mean `{name}`?")));
+        assert_eq!(policies["a"].role, policy::Role::Webhook);
+
+        let text = crate::yaml::to_string(&to_value(&configuration, &policies).unwrap());
+        assert_eq!(read_text(&text), (configuration, policies, Vec::new()));
+    }
 }

@@ -29,6 +29,7 @@ pub use self::error::Error;
 pub use self::need::Need;
 pub(crate) use self::program::go_arch;
 pub use self::program::{Program, Request, default_etcd_version};
+pub(crate) use self::released::reporter;
 pub use self::released::{Progress, Silent, Transfer};
 pub(crate) use self::version::reported as reported_version;
 

@@ -124,7 +124,7 @@ impl Cluster {
     }
 
     async fn swap_in(&self, data: &Path, wait: Duration) -> Result<()> {
-        let reached = |step| checkpoint(step, &*self.progress);
+        let reached = |step| checkpoint(step, &self.progress);
         reached("unpacked").await;
         self.stop_all().await?;
         reached("stopped").await;

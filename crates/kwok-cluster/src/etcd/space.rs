@@ -57,7 +57,7 @@ impl Cluster {
     /// Drops old versions of objects, which no client can rely on, and lets etcd take writes again.
     pub(crate) async fn reclaim_etcd_space(&self) -> Result<()> {
         self.progress
-            .notice("etcd is full; dropping old versions of objects to make room");
+            .warn("etcd is full; dropping old versions of objects to make room");
         let status = self.call_etcd("maintenance/status", json!({})).await?;
         // It refuses if there is nothing new to compact.
         let _ = self

@@ -26,6 +26,16 @@ pub enum Error {
     Io { path: PathBuf, cause: io::Error },
 }
 
+impl From<Error> for kwok_api::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error {
+            Error::Malformed { .. } => kwok_api::ErrorKind::Input,
+            Error::Locked(_) | Error::Io { .. } => kwok_api::ErrorKind::Io,
+        };
+        Self::of(kind, error.to_string())
+    }
+}
+
 /// A certificate or key.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Pem {

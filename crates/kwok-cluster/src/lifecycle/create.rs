@@ -1,19 +1,18 @@
 //! Creating a cluster: check, plan, apply, and undo on failure.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use kwok_api::kwokctl::KwokctlConfiguration;
+use kwok_api::kwokctl::policy::Policies;
 use serde_json::Value;
 
 use super::inputs::{self, Checked};
 use super::{Deletion, delete, differences, ephemeral};
-use crate::artifacts::Progress;
 use crate::backends::{Backends, Programs};
 use crate::checkpoint::checkpoint;
 use crate::cluster::self_contained;
-use crate::error::Context;
+use crate::error::{Context, ErrorKind};
 use crate::kubeconfig::UserKubeconfig;
 use crate::lock::Lock;
 use crate::plan::draft::{self, HostPorts, LOOPBACK};
@@ -22,13 +21,16 @@ use crate::plan::settings::Settings;
 use crate::plan::{self, Plan};
 use crate::process::Identity;
 use crate::record::{FORMAT, Phase, Record};
-use crate::{Cluster, Error, Layout, Result, files, pki, ports};
+use crate::{Cluster, Error, Layout, Provider, Result, Watched, files, pki, ports};
 
 /// What the user asked for.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
-pub struct Creation {
+pub struct ClusterSpec {
     /// Files, variables and flags together, without defaults.
     pub config: KwokctlConfiguration,
+    /// Those of the components in `config`.
+    pub policies: Policies,
     /// The simulator's configuration: stages and the like.
     pub documents: Vec<Value>,
     /// Objects to create in the cluster, such as CRDs.
@@ -51,73 +53,76 @@ pub enum Created {
     Existing(Cluster, Vec<String>),
 }
 
-/// `populate` runs once a new cluster is ready; if it fails, so does the creation.
-pub async fn create(
-    layout: &Layout,
-    creation: &Creation,
-    progress: Arc<dyn Progress>,
-    populate: impl AsyncFnOnce(&Cluster) -> Result<()>,
-) -> Result<Created> {
-    let checked = inputs::check(creation)?;
-    if let Some(kubeconfig) = &creation.kubeconfig {
-        kubeconfig.check()?;
-    }
-    if Record::read(layout)?.is_none() {
-        // Mistakes show before the first file is made, and before a long download.
-        rehearse(layout, creation, &checked).await?;
-    }
-    let _lock = super::lock(layout, &progress).await?;
-    super::recover(layout, &progress).await?;
-    if Record::read(layout)?.is_some() {
-        let mut cluster = Cluster::read(layout, progress)?;
-        let differences = differences::between(&cluster, creation)?;
-        cluster.bring_up(creation.wait).await?;
-        cluster.add_context(creation.kubeconfig.as_ref())?;
-        return Ok(Created::Existing(cluster, differences));
-    }
-
-    let backends = Backends::select(&checked.settings, layout).await?;
-    backends.chosen.probe().await?;
-    let artifacts = super::artifacts(layout, &checked.settings.options, &progress)?;
-    let programs = backends.provide(&checked.settings, &artifacts).await?;
-    let (plan, record) = {
-        // Other creations must see our ports before they pick theirs.
-        let _ports = Lock::acquire(&layout.work_dir().clusters().join(".ports")).await?;
-        let ports = choose_ports(layout, &checked.settings, |taken| {
-            ports::free(checked.settings.bind_address, taken)
-        })?;
-        let plan = make_plan(layout, creation, &checked, &backends, &ports, &programs)?;
-        let record = claim_directory(layout, creation, &backends, &plan)?;
-        (plan, record)
-    };
-    plan.warnings
-        .iter()
-        .for_each(|warning| progress.notice(warning));
-
-    let applied = async {
-        ephemeral::start_reaper(layout, &record)?;
-        checkpoint("claimed", &*progress).await;
-        write_files(layout, &plan)?;
-        checkpoint("written", &*progress).await;
-        let mut cluster = Cluster::read(layout, Arc::clone(&progress))?;
-        cluster.bring_up(creation.wait).await?;
-        checkpoint("ready", &*progress).await;
-        tokio::select! {
-            populated = populate(&cluster) => populated?,
-            Err(error) = cluster.untaint_ready_nodes() => return Err(error),
+impl Provider {
+    /// `populate` runs once a new cluster is ready; if it fails, so does the creation.
+    pub async fn create(
+        &self,
+        layout: &Layout,
+        spec: &ClusterSpec,
+        populate: impl AsyncFnOnce(&Cluster) -> Result<()>,
+    ) -> Result<Created> {
+        let progress = &self.reporter;
+        let checked = inputs::check(spec)?;
+        if let Some(kubeconfig) = &spec.kubeconfig {
+            kubeconfig.check()?;
         }
-        cluster.add_context(creation.kubeconfig.as_ref())?;
-        checkpoint("context-added", &*progress).await;
-        cluster.enter(Phase::Created)?;
-        Ok(cluster)
-    };
-    match applied.await {
-        Ok(cluster) => files::remove(&layout.failure_logs()).map(|()| Created::New(cluster)),
-        Err(error) => Err(undo(layout, record, error, &progress).await),
+        if Record::read(layout)?.is_none() {
+            // Mistakes show before the first file is made, and before a long download.
+            rehearse(layout, spec, &checked).await?;
+        }
+        let _lock = self.acquire(layout).await?;
+        self.recover(layout).await?;
+        if Record::read(layout)?.is_some() {
+            let mut cluster = self.inspect(layout)?;
+            let differences = differences::between(&cluster, spec)?;
+            cluster.bring_up(spec.wait).await?;
+            cluster.add_context(spec.kubeconfig.as_ref())?;
+            return Ok(Created::Existing(cluster, differences));
+        }
+
+        let backends = Backends::select(&checked.settings, layout).await?;
+        backends.chosen.probe().await?;
+        let artifacts = self.artifacts(layout, &checked.settings.options)?;
+        let programs = backends.provide(&checked.settings, &artifacts).await?;
+        let (plan, record) = {
+            // Other creations must see our ports before they pick theirs.
+            let _ports = Lock::acquire(&layout.work_dir().clusters().join(".ports")).await?;
+            let ports = choose_ports(layout, &checked.settings, |taken| {
+                ports::free(checked.settings.bind_address, taken)
+            })?;
+            let plan = make_plan(layout, spec, &checked, &backends, &ports, &programs)?;
+            let record = claim_directory(layout, spec, &backends, &plan)?;
+            (plan, record)
+        };
+        plan.warnings
+            .iter()
+            .for_each(|warning| progress.warn(warning));
+
+        let applied = async {
+            ephemeral::start_reaper(self, layout, &record)?;
+            checkpoint("claimed", progress).await;
+            write_files(layout, &plan)?;
+            checkpoint("written", progress).await;
+            let mut cluster = self.inspect(layout)?;
+            tokio::try_join!(cluster.bring_up(spec.wait), cluster.link_kubectl())?;
+            checkpoint("ready", progress).await;
+            tokio::select! {
+                populated = cluster.watching(Watched::All, populate(&cluster)) => populated?,
+                Err(error) = cluster.untaint_ready_nodes() => return Err(error),
+            }
+            cluster.add_context(spec.kubeconfig.as_ref())?;
+            checkpoint("context-added", progress).await;
+            cluster.enter(Phase::Created)?;
+            Ok(cluster)
+        };
+        match applied.await {
+            Ok(cluster) => files::remove(&layout.failure_logs()).map(|()| Created::New(cluster)),
+            Err(error) => Err(undo(layout, record, error, self).await),
+        }
     }
 }
 
-async fn rehearse(layout: &Layout, creation: &Creation, checked: &Checked) -> Result<()> {
+async fn rehearse(layout: &Layout, spec: &ClusterSpec, checked: &Checked) -> Result<()> {
     if std::fs::read_dir(layout.dir()).is_ok_and(|mut entries| entries.next().is_some())
         && Record::read(layout)?.is_none()
     {
@@ -127,36 +132,20 @@ async fn rehearse(layout: &Layout, creation: &Creation, checked: &Checked) -> Re
         ))
         .hint("move it away, or use another --name"));
     }
-    let backends = Backends::open(
-        checked
-            .settings
-            .options
-            .runtime
-            .as_deref()
-            .unwrap_or("binary"),
-        layout,
-    )?;
+    let backends = Backends::select(&checked.settings, layout).await?;
     let ports = choose_ports(layout, &checked.settings, |taken| {
         ports::free(LOOPBACK, taken)
     });
     // A twin of this command may have taken the ports since we looked, for this very cluster.
     match ports {
         Err(_) if Record::read(layout)?.is_some() => Ok(()),
-        ports => make_plan(
-            layout,
-            creation,
-            checked,
-            &backends,
-            &ports?,
-            &Programs::new(),
-        )
-        .map(drop),
+        ports => make_plan(layout, spec, checked, &backends, &ports?, &Programs::new()).map(drop),
     }
 }
 
 pub(super) fn make_plan(
     layout: &Layout,
-    creation: &Creation,
+    spec: &ClusterSpec,
     checked: &Checked,
     backends: &Backends,
     ports: &HostPorts,
@@ -172,9 +161,9 @@ pub(super) fn make_plan(
         programs,
         audit_policy: checked.audit_policy.as_ref(),
         scheduler_config: checked.scheduler_config.as_ref(),
-        documents: &creation.documents,
-        manifests: &creation.manifests,
-        verbosity: creation.verbosity,
+        documents: &spec.documents,
+        manifests: &spec.manifests,
+        verbosity: spec.verbosity,
     })
 }
 
@@ -231,7 +220,7 @@ pub(super) fn choose_ports<I: Iterator<Item = u16>>(
 /// The directory appears with its record already in it, so it is never taken for a stranger's.
 fn claim_directory(
     layout: &Layout,
-    creation: &Creation,
+    spec: &ClusterSpec,
     backends: &Backends,
     plan: &Plan,
 ) -> Result<Record> {
@@ -254,8 +243,8 @@ fn claim_directory(
             .filter(|&port| port != 0)
             .collect(),
         kubeconfigs: Vec::new(),
-        owner: creation.owner.clone(),
-        nodes: creation.nodes,
+        owner: spec.owner.clone(),
+        nodes: spec.nodes,
     };
     let [new, _] = layout.leftovers();
     let claimed = record
@@ -293,23 +282,19 @@ fn write_files(layout: &Layout, plan: &Plan) -> Result<()> {
 }
 
 /// Removes a failed cluster but keeps its logs, and says so in the error.
-async fn undo(
-    layout: &Layout,
-    record: Record,
-    error: Error,
-    progress: &Arc<dyn Progress>,
-) -> Error {
+async fn undo(layout: &Layout, record: Record, error: Error, provider: &Provider) -> Error {
+    let progress = &provider.reporter;
     let logs = layout.failure_logs();
     let kept = async {
         files::remove(&logs)?;
-        Cluster::read(layout, Arc::clone(progress))?
-            .save_logs(&logs)
-            .await
+        provider.inspect(layout)?.save_logs(&logs).await
     };
     let kept = kept.await.is_ok();
     let record = Record::read(layout).ok().flatten().unwrap_or(record);
     if let Err(stuck) = delete::remove(layout, record, &Deletion::default(), progress).await {
-        progress.notice(&format!("the failed cluster is not removed yet: {stuck}"));
+        progress.warn(format_args!(
+            "the failed cluster is not removed yet: {stuck}"
+        ));
     }
     if !kept {
         return error;
@@ -317,7 +302,7 @@ async fn undo(
     // Advice to read the cluster's logs no longer applies.
     let advice = error
         .way_out()
-        .filter(|hint| !hint.starts_with("see all"))
+        .filter(|_| error.kind() != ErrorKind::ComponentStopped)
         .map(|hint| format!("{hint}; "));
     error.hint(format!(
         "{}the creation was undone, and its logs are in {}",
@@ -338,7 +323,7 @@ impl Cluster {
             self.record.write(&self.layout.record_file())?;
         }
         if let Err(error) = kubeconfig.add(&self.user_context()?) {
-            self.progress.notice(&error.to_string());
+            self.progress.warn(error);
         }
         Ok(())
     }

@@ -1,16 +1,15 @@
 //! Deleting a cluster.
 
-use std::sync::Arc;
+use kwok_api::progress::Reporter;
 
 use super::ephemeral;
-use crate::artifacts::Progress;
 use crate::backends::Backends;
 use crate::checkpoint::checkpoint;
 use crate::kubeconfig::UserKubeconfig;
 use crate::record::{Phase, Record};
 use crate::runtime::Runtime;
 use crate::runtime::binary::Binary;
-use crate::{Layout, Result, files};
+use crate::{Layout, Provider, Result, files};
 
 #[derive(Clone, Debug, Default)]
 pub struct Deletion {
@@ -22,30 +21,30 @@ pub struct Deletion {
     pub force: bool,
 }
 
-/// Whether there was such a cluster.
-pub async fn delete(
-    layout: &Layout,
-    deletion: &Deletion,
-    progress: Arc<dyn Progress>,
-) -> Result<bool> {
-    if !layout.dir().exists() && !layout.has_leftovers() {
-        return Ok(false);
+impl Provider {
+    /// Whether there was such a cluster.
+    pub async fn delete(&self, layout: &Layout, deletion: &Deletion) -> Result<bool> {
+        if !layout.dir().exists() && !layout.has_leftovers() {
+            return Ok(false);
+        }
+        let _lock = self.acquire(layout).await?;
+        for leftover in layout.leftovers() {
+            files::remove(&leftover)?;
+        }
+        let record = match deletion.force && Record::is_damaged(layout) {
+            true => Some(Record::salvage(layout)),
+            false => Record::read(layout)?,
+        };
+        let Some(record) = record else {
+            return Ok(false);
+        };
+        let _task = self
+            .reporter
+            .begin(format!("Deleting the cluster \"{}\"", layout.name()));
+        remove(layout, record, deletion, &self.reporter).await?;
+        files::remove(&layout.failure_logs())?;
+        Ok(true)
     }
-    let _lock = super::lock(layout, &progress).await?;
-    for leftover in layout.leftovers() {
-        files::remove(&leftover)?;
-    }
-    let record = match deletion.force && Record::is_damaged(layout) {
-        true => Some(Record::salvage(layout)),
-        false => Record::read(layout)?,
-    };
-    let Some(record) = record else {
-        return Ok(false);
-    };
-    let _step = progress.begin(&format!("Deleting the cluster \"{}\"", layout.name()));
-    remove(layout, record, deletion, &progress).await?;
-    files::remove(&layout.failure_logs())?;
-    Ok(true)
 }
 
 /// The caller holds the lock.
@@ -53,20 +52,22 @@ pub(super) async fn remove(
     layout: &Layout,
     mut record: Record,
     deletion: &Deletion,
-    progress: &Arc<dyn Progress>,
+    progress: &Reporter,
 ) -> Result<()> {
     let destroy = async {
         let backends = Backends::open(&record.runtime, layout)?;
         backends.chosen.probe().await?;
         // A full disk must not stand in the way of what frees it.
         let _ = record.enter(Phase::Deleting, layout);
-        checkpoint("marked", &**progress).await;
+        checkpoint("marked", progress).await;
         backends.destroy().await
     };
     match destroy.await {
         Ok(()) => {}
         Err(error) if deletion.force => {
-            progress.notice(&format!("containers of the cluster may remain: {error}"));
+            progress.warn(format_args!(
+                "containers of the cluster may remain: {error}"
+            ));
             Binary::new(layout).destroy().await?;
         }
         Err(error) => {
@@ -78,7 +79,7 @@ pub(super) async fn remove(
             return Err(error.hint(format!("{advice}remove only its files with: {force}")));
         }
     }
-    checkpoint("destroyed", &**progress).await;
+    checkpoint("destroyed", progress).await;
     ephemeral::stop_reaper(layout).await?;
     // First, since editing a kubeconfig needs room.
     files::remove(&layout.etcd_data())?;
@@ -94,13 +95,13 @@ pub(super) async fn remove(
         if let Some(Err(error)) =
             UserKubeconfig::from_files(files).map(|files| files.remove(&layout.project()))
         {
-            progress.notice(&error.to_string());
+            progress.warn(error);
         }
     }
-    checkpoint("context-removed", &**progress).await;
+    checkpoint("context-removed", progress).await;
     // The cluster goes in one step, so that no half of a directory is ever taken for one.
     let [_, deleted] = layout.leftovers();
     fs_err::rename(layout.dir(), &deleted)?;
-    checkpoint("renamed", &**progress).await;
+    checkpoint("renamed", progress).await;
     files::remove(&deleted)
 }

@@ -1,103 +1,98 @@
 //! What commands would do, as shell-like text for `--dry-run`, and what they would fetch.
 
-use std::fmt::Write;
-use std::sync::Arc;
-
 use kwok_api::kwokctl::KwokctlConfiguration;
+use kwok_api::shell::{self, comment};
 
 use super::create::{choose_ports, make_plan};
-use super::{Creation, Deletion, inputs};
-use crate::artifacts::{Program, Progress};
+use super::{ClusterSpec, Deletion, inputs};
+use crate::artifacts::Program;
 use crate::backends::Backends;
 use crate::names::PROGRAMS;
 use crate::plan::needs;
 use crate::plan::settings::Settings;
 use crate::record::Record;
 use crate::runtime::Isolation;
-use crate::{Cluster, Layout, Result, ports};
+use crate::{Cluster, Layout, Provider, Result, ports};
 
-pub async fn describe_create(
-    layout: &Layout,
-    creation: &Creation,
-    progress: Arc<dyn Progress>,
-) -> Result<String> {
-    let checked = inputs::check(creation)?;
-    if Record::read(layout)?.is_some() {
-        let start = Cluster::read(layout, progress)?.describe_start();
-        return Ok(format!(
-            "# The cluster exists, so only what is stopped is started\n{start}"
+impl Provider {
+    pub async fn describe_create(&self, layout: &Layout, spec: &ClusterSpec) -> Result<String> {
+        let checked = inputs::check(spec)?;
+        if Record::read(layout)?.is_some() {
+            let start = self.inspect(layout)?.describe_start();
+            return Ok(format!(
+                "# The cluster exists, so only what is stopped is started\n{start}"
+            ));
+        }
+        let backends = Backends::select(&checked.settings, layout).await?;
+        let artifacts = self.artifacts(layout, &checked.settings.options)?;
+        let (programs, mut text) = backends.preview(&checked.settings, &artifacts).await?;
+        // A real run picks at random. These are the same each time, so that two dry runs can be compared.
+        let ports = choose_ports(layout, &checked.settings, |taken| {
+            (1..=ports::HIGHEST)
+                .rev()
+                .filter(move |port| !taken.contains(port))
+        })?;
+        let plan = make_plan(layout, spec, &checked, &backends, &ports, &programs)?;
+        plan.warnings
+            .iter()
+            .for_each(|warning| self.reporter.warn(warning));
+
+        for directory in &plan.directories {
+            text += &format!("mkdir -p {}\n", shell::path(directory));
+        }
+        text += &comment(format_args!(
+            "Generate PKI to {}",
+            layout.join("pki").display()
         ));
-    }
-    let backends = Backends::select(&checked.settings, layout).await?;
-    let artifacts = super::artifacts(layout, &checked.settings.options, &progress)?;
-    let (programs, mut text) = backends.preview(&checked.settings, &artifacts).await?;
-    // A real run picks at random. These are the same each time, so that two dry runs can be compared.
-    let ports = choose_ports(layout, &checked.settings, |taken| {
-        (1..=ports::HIGHEST)
-            .rev()
-            .filter(move |port| !taken.contains(port))
-    })?;
-    let plan = make_plan(layout, creation, &checked, &backends, &ports, &programs)?;
-    plan.warnings
-        .iter()
-        .for_each(|warning| progress.notice(warning));
-
-    for directory in &plan.directories {
-        let _ = writeln!(text, "mkdir -p {}", directory.display());
-    }
-    let _ = writeln!(text, "# Generate PKI to {}", layout.join("pki").display());
-    for (path, content) in &plan.files {
-        let _ = writeln!(text, "cat <<EOF >{}\n{content}EOF", path.display());
-    }
-    for (path, server) in &plan.kubeconfigs {
-        let _ = writeln!(text, "# Save kubeconfig for {server} to {}", path.display());
-    }
-    let _ = writeln!(
-        text,
-        "# Save cluster config to {}",
-        layout.config_file().display()
-    );
-    text.push_str(
-        &backends.describe(&plan.config.components, |runtime, components| {
-            runtime.describe_start(components)
-        }),
-    );
-    let (crds, others): (Vec<_>, Vec<_>) = plan
-        .manifests
-        .iter()
-        .partition(|object| object["kind"] == "CustomResourceDefinition");
-    let kinds: Vec<&str> = crds
-        .iter()
-        .filter_map(|crd| crd["spec"]["names"]["kind"].as_str())
-        .collect();
-    if !kinds.is_empty() {
-        let _ = writeln!(text, "# Init CRDs {}", kinds.join(","));
-    }
-    for object in others {
-        let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
-            .map(|text| text.as_str().unwrap_or_default());
-        let _ = writeln!(text, "# Set up manifest for {kind} {name}");
-    }
-    if let Some(nodes) = creation.nodes {
-        let _ = writeln!(text, "# Scale resource node to {nodes} replicas");
-    }
-    if let Some(kubeconfig) = &creation.kubeconfig {
-        let _ = writeln!(
-            text,
-            "# Add context {} to {}",
-            layout.project(),
-            kubeconfig.target().display()
+        for (path, content) in &plan.files {
+            text += &shell::here_document(path, content);
+        }
+        for (path, server) in &plan.kubeconfigs {
+            text += &comment(format_args!(
+                "Save kubeconfig for {server} to {}",
+                path.display()
+            ));
+        }
+        text += &comment(format_args!(
+            "Save cluster config to {}",
+            layout.config_file().display()
+        ));
+        text.push_str(
+            &backends.describe(&plan.config.components, |runtime, components| {
+                runtime.describe_start(components)
+            }),
         );
+        let (crds, others): (Vec<_>, Vec<_>) = plan
+            .manifests
+            .iter()
+            .partition(|object| object["kind"] == "CustomResourceDefinition");
+        let kinds: Vec<&str> = crds
+            .iter()
+            .filter_map(|crd| crd["spec"]["names"]["kind"].as_str())
+            .collect();
+        if !kinds.is_empty() {
+            text += &comment(format_args!("Init CRDs {}", kinds.join(",")));
+        }
+        for object in others {
+            let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
+                .map(|text| text.as_str().unwrap_or_default());
+            text += &comment(format_args!("Set up manifest for {kind} {name}"));
+        }
+        if let Some(nodes) = spec.nodes {
+            text += &comment(format_args!("Scale resource node to {nodes} replicas"));
+        }
+        if let Some(kubeconfig) = &spec.kubeconfig {
+            text += &comment(format_args!(
+                "Add context {} to {}",
+                layout.project(),
+                kubeconfig.target().display()
+            ));
+        }
+        Ok(text)
     }
-    Ok(text)
 }
 
 impl Cluster {
-    /// Opens a cluster as it is, for a dry run: an interrupted command is not recovered from.
-    pub fn inspect(layout: &Layout, progress: Arc<dyn Progress>) -> Result<Self> {
-        Self::read(layout, progress)
-    }
-
     pub fn describe_start(&self) -> String {
         self.backends
             .describe(self.components(), |runtime, components| {
@@ -125,15 +120,13 @@ impl Cluster {
         let files: std::collections::BTreeSet<_> =
             self.record.kubeconfigs.iter().chain(others).collect();
         for file in files.into_iter().filter(|_| !deletion.keep_contexts) {
-            let _ = writeln!(
-                text,
-                "# Remove context {} from {}",
+            text += &comment(format_args!(
+                "Remove context {} from {}",
                 self.layout.project(),
                 file.display()
-            );
+            ));
         }
-        let _ = writeln!(text, "rm -rf {}", self.layout.dir().display());
-        text
+        text + &format!("rm -rf {}\n", shell::path(self.layout.dir()))
     }
 
     /// The configuration that it was created from, as far as it decides what to fetch.

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Creation, inputs};
+use super::{ClusterSpec, inputs};
 use crate::error::Context;
 use crate::{Cluster, Result};
 
 /// Only what the user gave is compared: a bare `create cluster` differs from nothing.
-pub(super) fn between(cluster: &Cluster, creation: &Creation) -> Result<Vec<String>> {
-    let asked = inputs::anchored(creation.config.clone())?;
+pub(super) fn between(cluster: &Cluster, spec: &ClusterSpec) -> Result<Vec<String>> {
+    let asked = inputs::anchored(spec.config.clone())?;
     let encode = |options| serde_json::to_value(options).context("cannot compare the options");
     let (given, resolved) = (
         encode(asked.options.clone())?,
@@ -52,7 +52,7 @@ pub(super) fn between(cluster: &Cluster, creation: &Creation) -> Result<Vec<Stri
     {
         differences.push(format!("it has no component {}", own.name));
     }
-    for document in &creation.documents {
+    for document in &spec.documents {
         if !cluster
             .documents
             .documents
@@ -67,7 +67,7 @@ pub(super) fn between(cluster: &Cluster, creation: &Creation) -> Result<Vec<Stri
             ));
         }
     }
-    if let Some(nodes) = creation
+    if let Some(nodes) = spec
         .nodes
         .filter(|&nodes| Some(nodes) != cluster.record.nodes)
     {
@@ -76,7 +76,7 @@ pub(super) fn between(cluster: &Cluster, creation: &Creation) -> Result<Vec<Stri
             cluster.record.nodes.unwrap_or(0)
         ));
     }
-    if creation.owner.is_some() && creation.owner != cluster.record.owner {
+    if spec.owner.is_some() && spec.owner != cluster.record.owner {
         differences.push("it is not tied to the process that --ephemeral names".to_owned());
     }
     Ok(differences)

@@ -1,29 +1,27 @@
 //! The reaper: a small process that deletes a cluster when the process that owns it ends.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Deletion, delete};
-use crate::artifacts::{Progress, Silent};
 use crate::backends::Backends;
 use crate::error::Context;
 use crate::process::{self, Identity};
 use crate::record::Record;
-use crate::{Layout, Result, files};
+use crate::{Layout, Provider, Result, files};
 
-/// The hidden subcommand under which this executable must call [`reap`].
+/// The hidden subcommand under which a launcher must call [`reap`].
 pub const REAPER_COMMAND: &str = "reap-cluster";
 
 fn stamp(layout: &Layout) -> PathBuf {
     layout.join("reaper.started")
 }
 
-pub(super) fn start_reaper(layout: &Layout, record: &Record) -> Result<()> {
+pub(super) fn start_reaper(provider: &Provider, layout: &Layout, record: &Record) -> Result<()> {
     if record.owner.is_none() {
         return Ok(());
     }
-    let mut command = std::process::Command::new(std::env::current_exe()?);
+    let mut command = std::process::Command::new(provider.launcher()?);
     command.args([REAPER_COMMAND, "--name", layout.name().as_str()]);
     command
         .env("KWOK_WORKDIR", layout.work_dir().path())
@@ -73,10 +71,10 @@ pub async fn reap(layout: &Layout) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     if current().is_some() {
-        let progress: Arc<dyn Progress> = Arc::new(Silent);
-        let _lock = super::lock(layout, &progress).await?;
+        let provider = Provider::default();
+        let _lock = provider.acquire(layout).await?;
         if let Some(record) = current() {
-            return delete::remove(layout, record, &Deletion::default(), &progress).await;
+            return delete::remove(layout, record, &Deletion::default(), &provider.reporter).await;
         }
     }
     for process in processes {

@@ -6,7 +6,7 @@ use kwok_api::config;
 use kwok_api::kwokctl::{KwokctlConfiguration, Volume};
 use serde_json::Value;
 
-use super::Creation;
+use super::ClusterSpec;
 use crate::plan::settings::Settings;
 use crate::{Error, Result, files};
 
@@ -16,8 +16,8 @@ pub(super) struct Checked {
     pub(super) scheduler_config: Option<Value>,
 }
 
-pub(super) fn check(creation: &Creation) -> Result<Checked> {
-    let settings = Settings::resolve(anchored(creation.config.clone())?, &creation.documents)?;
+pub(super) fn check(spec: &ClusterSpec) -> Result<Checked> {
+    let settings = Settings::resolve(anchored(spec.config.clone())?, &spec.documents)?;
     for own in settings
         .own_components
         .iter()

@@ -12,21 +12,18 @@ mod metrics_api;
 mod start;
 
 use std::ops::Deref;
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
-use kwok_api::kwokctl::{Component, Options};
+use kwok_api::kwokctl::Component;
 
-pub use self::create::{Created, Creation, create};
-pub use self::delete::{Deletion, delete};
-pub use self::describe::{Artifact, describe_create, list_artifacts};
+pub use self::create::{ClusterSpec, Created};
+pub use self::delete::Deletion;
+pub use self::describe::{Artifact, list_artifacts};
 pub use self::ephemeral::{REAPER_COMMAND, reap};
-use crate::artifacts::{Artifacts, Progress, Silent};
 use crate::lock::Lock;
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER};
 use crate::record::{Phase, Record};
-use crate::{Cluster, Layout, Result, files};
+use crate::{Cluster, Layout, Provider, Result, files};
 
 /// How long a cluster may take to become ready, unless the user says.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(120);
@@ -46,18 +43,6 @@ impl Deref for Locked {
 }
 
 impl Locked {
-    /// Waits for any other command that is changing the cluster.
-    pub async fn open(layout: &Layout, progress: Arc<dyn Progress>) -> Result<Self> {
-        // Checked first, so that a mistyped name leaves no trace.
-        Record::read(layout)?.ok_or_else(|| crate::cluster::no_such_cluster(layout))?;
-        let lock = lock(layout, &progress).await?;
-        recover(layout, &progress).await?;
-        Ok(Self {
-            cluster: Cluster::read(layout, progress)?,
-            _lock: lock,
-        })
-    }
-
     /// Starts whatever is stopped, and returns once everything is ready.
     pub async fn start(&self, wait: Duration) -> Result<()> {
         self.bring_up(wait).await
@@ -121,76 +106,82 @@ impl Cluster {
     }
 }
 
-pub(crate) fn artifacts(
-    layout: &Layout,
-    options: &Options,
-    progress: &Arc<dyn Progress>,
-) -> Result<Artifacts> {
-    let cache = match &options.cache_dir {
-        Some(directory) => files::absolute(Path::new(directory))?,
-        None => layout.work_dir().cache(),
-    };
-    let progress = if options.quiet_pull == Some(true) {
-        Arc::new(Silent)
-    } else {
-        Arc::clone(progress)
-    };
-    Ok(Artifacts::from_env(&cache, progress)?)
-}
-
-async fn lock(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<Lock> {
-    let path = layout.sibling("lock");
-    if let Some(lock) = Lock::try_acquire(&path)? {
-        return Ok(lock);
+impl Provider {
+    /// Opens a cluster, after finishing or undoing whatever an interrupted command left half done.
+    pub async fn open(&self, layout: &Layout) -> Result<Cluster> {
+        self.settle(layout).await?;
+        self.inspect(layout)
     }
-    let _step = progress.begin(&format!(
-        "Waiting for another command on the cluster \"{}\"",
-        layout.name()
-    ));
-    Lock::acquire(&path).await
-}
 
-/// Finishes or undoes whatever an interrupted command left, unless that command is still at work.
-pub async fn settle(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<()> {
-    let is_unfinished = match Record::read(layout)? {
-        Some(record) => record.phase != Phase::Created || record.is_orphaned(),
-        None => layout.has_leftovers(),
-    };
-    if is_unfinished && let Some(_lock) = Lock::try_acquire(&layout.sibling("lock"))? {
-        recover(layout, progress).await?;
+    /// Opens a cluster as it is, for a dry run: an interrupted command is not recovered from.
+    pub fn inspect(&self, layout: &Layout) -> Result<Cluster> {
+        Cluster::read(layout, self)
     }
-    Ok(())
-}
 
-/// The caller holds the lock, so any phase but `Created` belongs to a command that has ended.
-async fn recover(layout: &Layout, progress: &Arc<dyn Progress>) -> Result<()> {
-    for leftover in layout.leftovers() {
-        files::remove(&leftover)?;
+    /// Opens a cluster in order to change it. Waits for any other command that is changing it.
+    pub async fn lock(&self, layout: &Layout) -> Result<Locked> {
+        // Checked first, so that a mistyped name leaves no trace.
+        Record::read(layout)?.ok_or_else(|| crate::cluster::no_such_cluster(layout))?;
+        let lock = self.acquire(layout).await?;
+        self.recover(layout).await?;
+        Ok(Locked {
+            cluster: self.inspect(layout)?,
+            _lock: lock,
+        })
     }
-    let Some(record) = Record::read(layout)? else {
-        return Ok(());
-    };
-    let name = layout.name();
-    let removal = match record.phase {
-        Phase::Creating => "its creation was interrupted",
-        Phase::Deleting => "its deletion was interrupted",
-        _ if record.is_orphaned() => "the process that it was tied to has ended",
-        Phase::Created => return Ok(()),
-        Phase::Restoring => {
-            progress.notice(&format!(
-                "a restore of the cluster \"{name}\" was interrupted; recovering"
-            ));
-            return Cluster::read(layout, Arc::clone(progress))?
-                .recover_from_restore()
-                .await;
+
+    /// Finishes or undoes whatever an interrupted command left, unless that command is still at work.
+    pub async fn settle(&self, layout: &Layout) -> Result<()> {
+        let is_unfinished = match Record::read(layout)? {
+            Some(record) => record.phase != Phase::Created || record.is_orphaned(),
+            None => layout.has_leftovers(),
+        };
+        if is_unfinished && let Some(_lock) = Lock::try_acquire(&layout.sibling("lock"))? {
+            self.recover(layout).await?;
         }
-        Phase::Paused => {
-            progress.notice(&format!(
-                "an interrupted command left the controllers of \"{name}\" stopped; starting them"
-            ));
-            return Cluster::read(layout, Arc::clone(progress))?.resume().await;
+        Ok(())
+    }
+
+    async fn acquire(&self, layout: &Layout) -> Result<Lock> {
+        let path = layout.sibling("lock");
+        if let Some(lock) = Lock::try_acquire(&path)? {
+            return Ok(lock);
         }
-    };
-    progress.notice(&format!("removing the cluster \"{name}\": {removal}"));
-    delete::remove(layout, record, &Deletion::default(), progress).await
+        let _task = self.reporter.begin(format!(
+            "Waiting for another command on the cluster \"{}\"",
+            layout.name()
+        ));
+        Lock::acquire(&path).await
+    }
+
+    /// The caller holds the lock, so any phase but `Created` belongs to a command that has ended.
+    async fn recover(&self, layout: &Layout) -> Result<()> {
+        for leftover in layout.leftovers() {
+            files::remove(&leftover)?;
+        }
+        let Some(record) = Record::read(layout)? else {
+            return Ok(());
+        };
+        let (name, reporter) = (layout.name(), &self.reporter);
+        let removal = match record.phase {
+            Phase::Creating => "its creation was interrupted",
+            Phase::Deleting => "its deletion was interrupted",
+            _ if record.is_orphaned() => "the process that it was tied to has ended",
+            Phase::Created => return Ok(()),
+            Phase::Restoring => {
+                reporter.warn(format_args!(
+                    "a restore of the cluster \"{name}\" was interrupted; recovering"
+                ));
+                return self.inspect(layout)?.recover_from_restore().await;
+            }
+            Phase::Paused => {
+                reporter.warn(format_args!(
+                    "an interrupted command left the controllers of \"{name}\" stopped; starting them"
+                ));
+                return self.inspect(layout)?.resume().await;
+            }
+        };
+        reporter.warn(format_args!("removing the cluster \"{name}\": {removal}"));
+        delete::remove(layout, record, &Deletion::default(), reporter).await
+    }
 }

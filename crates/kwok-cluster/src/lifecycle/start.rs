@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::checkpoint::checkpoint;
+use crate::error::ErrorKind;
 use crate::health::{Status, host_endpoint, http_client};
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, PROGRAMS};
 use crate::plan::ETCD_SOCKET;
@@ -146,7 +147,9 @@ impl Cluster {
         board.wait(&component.links, Stage::Ready).await;
         runtime.start(component).await?;
         self.watch_until_stopped(component, &http, board).await?;
-        Err(self.death(component).await)
+        let logs = self.layout.command(&format!("logs {}", component.name));
+        let death = self.death(component, "stopped while starting").await;
+        Err(death.hint(format!("see all of it with: {logs}")))
     }
 
     async fn watch_until_stopped<'a>(
@@ -191,7 +194,7 @@ impl Cluster {
             // Long enough to see it end over a bad argument.
             None => sleep(LIFE_CHECK * 3).await,
         }
-        checkpoint(&format!("{}-listening", component.name), &*self.progress).await;
+        checkpoint(&format!("{}-listening", component.name), &self.progress).await;
         board.set(
             &component.name,
             Stage::Listening,
@@ -233,7 +236,7 @@ impl Cluster {
         Ok(())
     }
 
-    async fn death(&self, component: &Component) -> Error {
+    pub(crate) async fn death(&self, component: &Component, how: &str) -> Error {
         let mut log = Vec::new();
         // The death is worth reporting even without its log.
         let _ = self
@@ -246,14 +249,8 @@ impl Cluster {
             .iter()
             .map(|line| format!("\n  | {line:.400}"))
             .collect();
-        Error::new(format!(
-            "{} stopped while starting. Its log ends:{tail}",
-            component.name
-        ))
-        .hint(format!(
-            "see all of it with: {}",
-            self.layout.command(&format!("logs {}", component.name))
-        ))
+        let message = format!("{} {how}. Its log ends:{tail}", component.name);
+        Error::of(ErrorKind::ComponentStopped, message)
     }
 
     fn too_slow(&self, board: &Board, wait: Duration) -> Error {
@@ -270,7 +267,7 @@ impl Cluster {
         if !message.contains('\n') && self.serves_metrics_api() {
             message.push_str("\n  metrics-server: the apiserver has not reached the simulator");
         }
-        Error::new(message).hint("allow more time with --wait")
+        Error::of(ErrorKind::TimedOut, message).hint("allow more time with --wait")
     }
 }
 

@@ -6,8 +6,10 @@ mod control_plane;
 pub(crate) mod draft;
 pub(crate) mod host;
 mod log_mounts;
+mod managed_flags;
 pub(crate) mod needs;
 mod patches;
+mod routing;
 pub(crate) mod settings;
 pub(crate) mod simulator_flags;
 #[cfg(test)]
@@ -257,7 +259,7 @@ fn manifests(inputs: &Inputs, components: &[Component]) -> Result<Vec<Value>> {
             "apiVersion": "v1",
             "kind": "Service",
             "metadata": {"name": "metrics-server", "namespace": "kube-system"},
-            "spec": {"type": "ExternalName", "externalName": host},
+            "spec": {"type": "ExternalName", "externalName": host, "ports": [{"name": "https", "port": port}]},
         }));
         manifests.push(json!({
             "apiVersion": "apiregistration.k8s.io/v1",
@@ -272,6 +274,11 @@ fn manifests(inputs: &Inputs, components: &[Component]) -> Result<Vec<Value>> {
                 "service": {"name": "metrics-server", "namespace": "kube-system", "port": port},
             },
         }));
+        if let Some(api) = components.iter().find(|it| it.name == APISERVER) {
+            let version = inputs.settings.options.kube_version.as_deref();
+            let version = api.version.as_deref().or(version).unwrap_or_default();
+            manifests = routing::reachable(manifests, api, version, inputs.layout)?;
+        }
     }
     for component in components {
         for text in &component.manifest_contents {

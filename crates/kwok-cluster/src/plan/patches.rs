@@ -1,29 +1,11 @@
 //! The user's changes to components, and the order in which components start.
 
-use kwok_api::kwokctl::{Component, ComponentPatch, ExtraArg};
-use serde_json::Value;
+use kwok_api::kwokctl::{Component, ComponentPatch};
 
-use super::settings::unknown;
+use super::managed_flags::{self, key_and_value};
+use crate::error::unknown;
 use crate::names::{METRICS_SERVER, MISSING_ADD_ONS, PROGRAMS};
 use crate::{Error, Result};
-
-/// Flags whose values kwokctl must know, and the options that set them.
-const MANAGED_FLAGS: [(&str, &str, &str); 6] = [
-    ("kube-apiserver", "secure-port", "--kube-apiserver-port"),
-    ("kube-apiserver", "etcd-prefix", "--etcd-prefix"),
-    (
-        "kube-controller-manager",
-        "secure-port",
-        "--kube-controller-manager-port",
-    ),
-    ("kube-scheduler", "secure-port", "--kube-scheduler-port"),
-    (
-        "kwok-controller",
-        "server-address",
-        "--controller-port and --bind-address",
-    ),
-    ("etcd", "data-dir", "KWOK_WORKDIR"),
-];
 
 /// Refuses patches that cannot work, and warns of those that do nothing.
 pub(super) fn check(
@@ -44,28 +26,14 @@ pub(super) fn check(
             ));
         }
         for arg in &patch.extra_args {
-            if key(arg).is_empty() || arg.value.is_array() || arg.value.is_object() {
+            if key_and_value(arg).0.is_empty() || arg.value.is_array() || arg.value.is_object() {
                 return Err(Error::new(format!(
                     "an extra argument of {name} needs a key, and text as its value"
                 )));
             }
-            if let Some((.., option)) = MANAGED_FLAGS
-                .iter()
-                .find(|row| (row.0, row.1) == (name, key(arg)))
-            {
-                return Err(Error::new(format!(
-                    "--{} of {name} cannot be an extra argument",
-                    key(arg)
-                ))
-                .hint(format!("set it with {option}")));
-            }
         }
     }
     Ok(())
-}
-
-fn key(arg: &ExtraArg) -> &str {
-    arg.key.trim_start_matches('-')
 }
 
 fn flag_name(arg: &str) -> Option<&str> {
@@ -76,7 +44,10 @@ pub(super) fn apply(component: &mut Component, patches: &[ComponentPatch]) {
     let mut extra: Vec<String> = Vec::new();
     for patch in patches.iter().filter(|patch| patch.name == component.name) {
         for arg in &patch.extra_args {
-            let key = key(arg);
+            let (key, value) = key_and_value(arg);
+            if managed_flags::is_managed(&patch.name, key) {
+                continue;
+            }
             component
                 .args
                 .retain(|default| flag_name(default) != Some(key));
@@ -87,10 +58,9 @@ pub(super) fn apply(component: &mut Component, patches: &[ComponentPatch]) {
             if let Some(index) = earlier.filter(|_| arg.r#override) {
                 extra.remove(index);
             }
-            extra.push(match &arg.value {
-                Value::Null => format!("--{key}"),
-                Value::String(text) => format!("--{key}={text}"),
-                scalar => format!("--{key}={scalar}"),
+            extra.push(match value {
+                Some(value) => format!("--{key}={value}"),
+                None => format!("--{key}"),
             });
         }
         for env in &patch.extra_envs {

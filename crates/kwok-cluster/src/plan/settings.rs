@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use kwok_api::Quantity;
 use kwok_api::kwokctl::{Component, ComponentPatch, KwokctlConfiguration, Options};
 
+use super::managed_flags;
 use crate::artifacts::{Program, Request};
+use crate::error::unknown;
 use crate::names::{
     APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, METRICS_SERVER, MISSING_ADD_ONS, PROGRAMS,
     PROMETHEUS, SCHEDULER, SIMULATOR,
@@ -36,9 +38,10 @@ impl Settings {
         config: KwokctlConfiguration,
         documents: &[serde_json::Value],
     ) -> Result<Self> {
-        let options = config.options.with_defaults();
-        let text = |option: &Option<String>| option.clone().unwrap_or_default();
         let mut warnings = Vec::new();
+        let mut options = config.options.with_defaults();
+        managed_flags::absorb(&config.components_patches, &mut options, &mut warnings)?;
+        let text = |option: &Option<String>| option.clone().unwrap_or_default();
 
         let kube_version =
             Request::new(Program::KUBE_APISERVER, text(&options.kube_version)).release_version()?;
@@ -256,14 +259,10 @@ fn enabled(
     let enabled: BTreeSet<String> = added.difference(&removed).cloned().collect();
     for name in &enabled {
         if is_missing(name) {
-            return Err(Error::new(format!(
-                "the add-on {name} is not available in this kwokctl"
-            ))
-            .hint(
-                "leave it out, or run it as a component of your own under `components` in --config",
+            warnings.push(format!(
+                "the add-on {name} is left out: this kwokctl cannot run it"
             ));
-        }
-        if !known.contains(&name.as_str()) {
+        } else if !known.contains(&name.as_str()) {
             return Err(unknown("component", name, &known));
         }
     }
@@ -279,12 +278,4 @@ fn enabled(
         )));
     }
     Ok(enabled)
-}
-
-pub(crate) fn unknown(what: &str, name: &str, known: &[&str]) -> Error {
-    let error = Error::new(format!("unknown {what}: {name:?}"));
-    match kwok_api::nearest(name, known.iter().copied()) {
-        Some(nearest) => error.hint(format!("did you mean {nearest}?")),
-        None => error.hint(format!("use one of: {}", known.join(", "))),
-    }
 }

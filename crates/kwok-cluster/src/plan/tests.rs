@@ -248,6 +248,41 @@ componentsPatches:
 }
 
 #[test]
+fn extra_arguments_that_kwokctl_depends_on_set_their_options() {
+    let config = "
+options: {etcdPrefix: /given}
+componentsPatches:
+- {name: etcd, extraArgs: [{key: data-dir, value: /elsewhere}]}
+- {name: kube-apiserver, extraArgs: [{key: etcd-prefix=/other}, {key: secure-port, value: 7001}]}
+- {name: kube-scheduler, extraArgs: [{key: secure-port, value: '0'}]}
+- {name: kwok-controller, extraArgs: [{key: server-address, value: '0.0.0.0:7002'}]}
+";
+    let plan = try_plan(config, &Isolation::None, "1.34.3", "3.6.10").unwrap();
+    for (component, flag, value) in [
+        (ETCD, "--data-dir", "/w/clusters/demo/etcd"),
+        (APISERVER, "--etcd-prefix", "/other"),
+        (APISERVER, "--secure-port", "7001"),
+        (SCHEDULER, "--secure-port", "30006"),
+        (SIMULATOR, "--server-address", "127.0.0.1:7002"),
+    ] {
+        assert_eq!(args_of(&plan, component, flag), [format!("{flag}={value}")]);
+    }
+    assert_eq!(plan.config.options.etcd_prefix.as_deref(), Some("/other"));
+    assert_eq!(plan.warnings.len(), 3, "{:?}", plan.warnings);
+}
+
+#[test]
+fn aggregator_routing_is_refused_where_it_cannot_reach_the_simulator() {
+    let config = "
+options: {enable: [metrics-server]}
+componentsPatches: [{name: kube-apiserver, extraArgs: [{key: enable-aggregator-routing}]}]
+";
+    let error = try_plan(config, &Isolation::None, "1.33.4", "3.5.21").err();
+    let error = error.unwrap().to_string();
+    assert!(error.contains("--enable-aggregator-routing"), "{error}");
+}
+
+#[test]
 fn refusals() {
     let refusal = |config: &str| {
         let error = try_plan(config, &Isolation::None, "1.34.3", "3.6.10")
@@ -260,8 +295,6 @@ fn refusals() {
     };
     let configs = [
         "options: {disable: [etcd]}",
-        "options: {enable: [kueue]}",
-        "options: {jaegerPort: 16686}",
         "options: {enable: [promethus]}",
         "options: {enable: [metrics-server], disable: [kwok-controller]}",
         "options: {enableCRDs: [Stages]}",
@@ -270,7 +303,7 @@ fn refusals() {
         "options: {etcdQuotaBackendSize: lots}",
         "options: {heartbeatFactor: -1}",
         "componentsPatches: [{name: kube-schedular}]",
-        "componentsPatches: [{name: kube-apiserver, extraArgs: [{key: secure-port, value: 1}]}]",
+        "componentsPatches: [{name: kube-apiserver, extraArgs: [{key: secure-port, value: high}]}]",
         "components: [{name: ../x, binary: /bin/x}]",
         "components: [{name: x, image: x}]",
         "components: [{name: x, binary: /bin/x, links: [y]}]",

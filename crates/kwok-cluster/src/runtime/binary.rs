@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kwok_api::kwokctl::Component;
+use kwok_api::shell::{self, quote};
 use tokio::io::{AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 
 use super::{Isolation, LogMode, Program, Runtime, State};
@@ -115,7 +116,7 @@ impl Runtime for Binary {
         let (mut programs, mut text) = (Vec::new(), String::new());
         for need in needs {
             let preview = artifacts.preview(&need.request).await?;
-            text.extend(preview.fetch.map(|fetch| format!("# {fetch}\n")));
+            text.extend(preview.fetch.map(shell::comment));
             programs.push(program(preview.binary));
         }
         Ok((programs, text))
@@ -193,28 +194,31 @@ impl Runtime for Binary {
         let mut text = String::new();
         for component in components {
             let name = &component.name;
-            let _ = write!(text, "cd {} &&", self.work_dir(component).display());
+            let _ = write!(text, "cd {} &&", shell::path(self.work_dir(component)));
             for env in &component.envs {
-                let _ = write!(text, " {}={}", env.name, env.value);
+                let _ = write!(text, " {}={}", quote(&env.name), quote(&env.value));
             }
             let binary = component.binary.as_deref().and_then(Path::file_name);
-            let _ = writeln!(text, " {} \\", binary.unwrap_or(name.as_ref()).display());
+            let _ = writeln!(text, " {} \\", shell::path(binary.unwrap_or(name.as_ref())));
             for arg in &component.args {
-                let _ = writeln!(text, "  {arg} \\");
+                let _ = writeln!(text, "  {} \\", quote(arg));
             }
             let _ = writeln!(
                 text,
                 "  >{} \\\n  2>&1 \\\n  &",
-                self.layout.log_file(name).display()
+                shell::path(self.layout.log_file(name))
             );
-            let _ = writeln!(text, "echo $! >{}", self.pid_file(name).display());
+            let _ = writeln!(text, "echo $! >{}", shell::path(self.pid_file(name)));
         }
         text
     }
 
     fn describe_stop(&self, components: &[Component]) -> String {
         let kill = |component: &Component| {
-            format!("kill $(cat {})\n", self.pid_file(&component.name).display())
+            format!(
+                "kill $(cat {})\n",
+                shell::path(self.pid_file(&component.name))
+            )
         };
         components.iter().map(kill).collect()
     }

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::ProgressBar;
 use kwok_client::{Client, Method, Request};
-use kwok_cluster::Cluster;
+use kwok_cluster::{Cluster, Watched};
 use kwok_load::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms, Progress};
 
 use crate::printer::Printer;
@@ -13,14 +13,17 @@ use crate::simulation::Simulation;
 /// A client for a cluster that answers. Requests are retried, so a stopped one would be slow to tell.
 pub(super) async fn connect(cluster: &Cluster) -> anyhow::Result<Client> {
     let client = cluster.client().await?;
-    if let Err(error @ kwok_client::Error::Transport(_)) =
-        client.send_raw(Request::raw(Method::GET, "/version")).await
-    {
-        anyhow::bail!(
-            "{error}\nhint: if the cluster is stopped, run: {}",
-            cluster.layout().command("start cluster")
-        );
-    }
+    let greet = async {
+        match client.send_raw(Request::raw(Method::GET, "/version")).await {
+            Err(error @ kwok_client::Error::Transport(_)) => Err(kwok_api::Error::from(error)
+                .hint(format!(
+                    "if the cluster is stopped, run: {}",
+                    cluster.layout().command("start cluster")
+                ))),
+            _ => Ok(()),
+        }
+    };
+    cluster.watching(Watched::Api, greet).await?;
     Ok(client)
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use kwok_api::config::{self, api_version_of};
-use kwok_api::{Document, KwokConfiguration, kwokctl, yaml};
+use kwok_api::{Document, KwokConfiguration, kwokctl, shell, yaml};
 use serde_json::Value;
 
 use crate::context::Context;
@@ -53,9 +53,9 @@ pub(crate) fn run(args: Args, context: &Context) -> anyhow::Result<()> {
 
 fn view(context: &Context) -> anyhow::Result<()> {
     let config = context.config()?;
-    let mut own = context.kwokctl_config()?;
+    let (mut own, policies) = context.kwokctl_config()?;
     own.options = own.options.with_defaults();
-    let mut values = vec![serde_json::to_value(own)?];
+    let mut values = vec![kwokctl::to_value(&own, &policies)?];
     if let Some(merged) = config.merged(SIMULATOR_KIND) {
         let (simulator, warnings) = merged.decode_warning::<KwokConfiguration>()?;
         warnings
@@ -95,7 +95,7 @@ fn tidy(context: &Context) -> anyhow::Result<()> {
 fn reset(context: &Context) -> anyhow::Result<()> {
     let path = context.work_dir.config_file();
     if context.dry_run {
-        context.printer.data(format!("rm {}\n", path.display()));
+        context.printer.data(format!("rm {}\n", shell::path(&path)));
     } else if path.symlink_metadata().is_ok() {
         fs_err::remove_file(&path)?;
         context
@@ -149,7 +149,7 @@ fn replace(path: &Path, text: &str, context: &Context) -> anyhow::Result<()> {
     if context.dry_run {
         context
             .printer
-            .data(format!("cat <<EOF >{}\n{text}EOF\n", path.display()));
+            .data(shell::here_document(config::expand_home(path), text));
         return Ok(());
     }
     let path = config::expand_home(path);

@@ -8,7 +8,7 @@ use kwok_api::config::Config;
 use kwok_api::flags::Flags;
 use kwok_api::kwokctl::{self, ComponentPatch, ExtraArg, KwokctlConfiguration, Options};
 use kwok_cluster::kubeconfig::UserKubeconfig;
-use kwok_cluster::{Cluster, Created, Creation, Identity};
+use kwok_cluster::{Cluster, ClusterSpec, Created, Identity};
 use serde_json::Value;
 
 use super::start_stop::Limits;
@@ -58,11 +58,13 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     let began = Instant::now();
     let flags = args.options.over(Options::default());
     warn_of_idle_flags(&flags, context)?;
-    let config = with_flags(context.kwokctl_config()?, flags, args.extra_args);
+    let (config, policies) = context.kwokctl_config()?;
+    let config = with_flags(config, flags, args.extra_args);
     let planned = simulation::planned(&config, context.config()?)?;
-    let creation = Creation {
+    let creation = ClusterSpec {
         manifests: simulation::prepare(&planned, &context.printer.warnings())?,
         config,
+        policies,
         documents: simulator_documents(context.config()?),
         kubeconfig: UserKubeconfig::locate(args.kubeconfig.as_deref()),
         owner: args.ephemeral.map(owner).transpose()?,
@@ -72,15 +74,19 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     };
     let (layout, printer) = (context.layout(), &context.printer);
     if context.dry_run {
-        printer.data(kwok_cluster::describe_create(&layout, &creation, printer.progress()).await?);
+        printer.data(context.provider.describe_create(&layout, &creation).await?);
         return Ok(());
     }
     let populate = async |cluster: &Cluster| {
         let added = add_nodes(cluster, &creation, context).await;
         added.map_err(|error| kwok_cluster::Error::new(format!("{error:#}")))
     };
-    let create =
-        async { Ok(kwok_cluster::create(&layout, &creation, printer.progress(), populate).await?) };
+    let create = async {
+        Ok(context
+            .provider
+            .create(&layout, &creation, populate)
+            .await?)
+    };
     let created = args.limits.enforce(context, create).await?;
     let (Created::New(cluster) | Created::Existing(cluster, _)) = &created;
     if let Some(simulation) = Simulation::of(cluster, &printer.warnings())?
@@ -196,7 +202,7 @@ fn simulator_documents(config: &Config) -> Vec<Value> {
 
 async fn add_nodes(
     cluster: &Cluster,
-    creation: &Creation,
+    creation: &ClusterSpec,
     context: &Context,
 ) -> anyhow::Result<()> {
     match creation.nodes {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use kwok_cluster::kubeconfig::UserKubeconfig;
-use kwok_cluster::{Cluster, Deletion, Layout};
+use kwok_cluster::{Deletion, Layout};
 
 use crate::context::Context;
 
@@ -48,9 +48,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
 async fn delete(layout: &Layout, deletion: &Deletion, context: &Context) -> anyhow::Result<()> {
     let printer = &context.printer;
     if context.dry_run && layout.dir().exists() {
-        printer.data(Cluster::inspect(layout, printer.progress())?.describe_delete(deletion));
-    } else if !context.dry_run && kwok_cluster::delete(layout, deletion, printer.progress()).await?
-    {
+        printer.data(context.provider.inspect(layout)?.describe_delete(deletion));
+    } else if !context.dry_run && context.provider.delete(layout, deletion).await? {
         printer.info(format_args!("The cluster \"{}\" is deleted", layout.name()));
     } else {
         printer.warn(format_args!(

@@ -20,9 +20,10 @@ pub(crate) async fn run(Args::Logs { directory }: Args, context: &Context) -> an
         None => cluster.layout().dir().join("export/logs"),
     };
     if context.dry_run {
-        context
-            .printer
-            .data(format!("# Export logs to {}\n", directory.display()));
+        context.printer.data(kwok_api::shell::comment(format_args!(
+            "Export logs to {}",
+            directory.display()
+        )));
         return Ok(());
     }
     cluster.export_logs(&directory).await?;

@@ -1,9 +1,7 @@
 //! `kwokctl get`
 
-use std::sync::Arc;
-
-use kwok_cluster::artifacts::Silent;
-use kwok_cluster::{ADMIN_GROUP, ADMIN_USER, Access, Artifact, Cluster, Layout, Status};
+use kwok_api::progress::Reporter;
+use kwok_cluster::{ADMIN_GROUP, ADMIN_USER, Access, Artifact, Cluster, Layout, Provider, Status};
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -84,7 +82,7 @@ async fn clusters(output: Output, context: &Context) -> anyhow::Result<()> {
     let printer = &context.printer;
     for layout in context.work_dir.list()?.iter().filter(|_| !context.dry_run) {
         // What cannot be settled shows in the cluster's status, and must not hide the others.
-        let _ = kwok_cluster::settle(layout, &printer.progress()).await;
+        let _ = context.provider.settle(layout).await;
     }
     let layouts = context.work_dir.list()?;
     if output == Output::Name {
@@ -118,7 +116,7 @@ async fn clusters(output: Output, context: &Context) -> anyhow::Result<()> {
 
 async fn summarize(layout: &Layout, context: &Context) -> Value {
     let name = layout.name().as_str();
-    let cluster = match Cluster::inspect(layout, context.printer.progress()) {
+    let cluster = match context.provider.inspect(layout) {
         Ok(cluster) => cluster,
         Err(error) => {
             let reason = error
@@ -210,7 +208,11 @@ async fn kubeconfig(args: KubeconfigArgs, context: &Context) -> anyhow::Result<(
     // Scripts capture stdout and stderr together, so nothing else is printed.
     let cluster = match context.dry_run {
         true => context.cluster().await?,
-        false => Cluster::open(&context.layout(), Arc::new(Silent)).await?,
+        false => {
+            Provider::new(std::env::current_exe()?, Reporter::silent())
+                .open(&context.layout())
+                .await?
+        }
     };
     anyhow::ensure!(!args.user.is_empty(), "--user cannot be empty");
     let text = cluster.kubeconfig_for(&Access {
@@ -232,9 +234,9 @@ async fn kubeconfig(args: KubeconfigArgs, context: &Context) -> anyhow::Result<(
 
 async fn artifacts(args: ArtifactsArgs, context: &Context) -> anyhow::Result<()> {
     let layout = context.layout();
-    let mut config = match Cluster::inspect(&layout, context.printer.progress()) {
+    let mut config = match context.provider.inspect(&layout) {
         Ok(cluster) => cluster.artifact_config(),
-        Err(_) => context.kwokctl_config()?,
+        Err(_) => context.kwokctl_config()?.0,
     };
     config.options.runtime = args.runtime.or(config.options.runtime);
     let artifacts = kwok_cluster::list_artifacts(&layout, &config).await?;

@@ -17,9 +17,10 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     let cluster = context.cluster().await?;
     if context.dry_run {
-        context
-            .printer
-            .data(format!("# Print the log of {}\n", args.component));
+        context.printer.data(kwok_api::shell::comment(format_args!(
+            "Print the log of {}",
+            args.component
+        )));
         return Ok(());
     }
     let mode = if args.follow {
@@ -30,7 +31,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     let mut stdout = tokio::io::stdout();
     match cluster.logs(&args.component, mode, &mut stdout).await {
         // As when `head` has had enough.
-        Err(error) if error.to_string().contains("Broken pipe") => Ok(()),
+        Err(error) if error.kind() == kwok_api::ErrorKind::BrokenPipe => Ok(()),
         Err(error) => Err(error.into()),
         Ok(()) => Ok(stdout.flush().await?),
     }

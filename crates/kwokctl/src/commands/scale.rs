@@ -7,8 +7,8 @@ use anyhow::ensure;
 use kwok_api::config::expand_home;
 use kwok_api::duration;
 use kwok_client::Client;
-use kwok_cluster::Cluster;
 use kwok_cluster::names::CONTROLLER_MANAGER;
+use kwok_cluster::{Cluster, Watched};
 use kwok_engine::ResourceRef;
 use kwok_engine::builtin::Set;
 use kwok_load::scale::{
@@ -80,9 +80,9 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     );
     if context.dry_run {
         let (name, replicas) = (blueprint.set_name(), args.replicas);
-        context
-            .printer
-            .data(format!("# Scale resource {name} to {replicas} replicas\n"));
+        context.printer.data(kwok_api::shell::comment(format_args!(
+            "Scale resource {name} to {replicas} replicas"
+        )));
         return Ok(());
     }
 
@@ -112,12 +112,17 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     };
     kwok_client::work_in_bursts();
     let began = Instant::now();
+    let work = apply(&client, cluster.as_ref(), &blueprint, &options, context);
     let Report {
         kept,
         created,
         deleted,
         ..
-    } = apply(&client, cluster.as_ref(), &blueprint, &options, context).await?;
+    } = match (&cluster, options.wait) {
+        (Some(cluster), Some(_)) => cluster.watching(Watched::All, work).await?,
+        (Some(cluster), None) => cluster.watching(Watched::Api, work).await?,
+        (None, _) => work.await?,
+    };
     context.printer.info(format_args!(
         "Scaled {} to {} in {:.1?}: {created} created, {deleted} deleted, {kept} kept",
         blueprint.set_name(),

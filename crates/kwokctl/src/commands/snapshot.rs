@@ -7,6 +7,7 @@ use anyhow::ensure;
 use kwok_api::config::expand_home;
 use kwok_api::duration;
 use kwok_client::Client;
+use kwok_cluster::Watched;
 use kwok_load::snapshot::{
     self, Archive, Purpose, RestoreOptions, RestoreReport, SaveOptions, Secrets,
 };
@@ -138,9 +139,14 @@ async fn save(
     let (cluster, printer) = (context.cluster().await?, &context.printer);
     match (format, context.dry_run) {
         (Format::Etcd, true) => printer.data(cluster.describe_etcd_save(&path)?),
-        (Format::K8s, true) => printer.data(format!("# Save objects to {}\n", path.display())),
+        (Format::K8s, true) => printer.data(kwok_api::shell::comment(format_args!(
+            "Save objects to {}",
+            path.display()
+        ))),
         (Format::Etcd, false) => {
-            cluster.save_etcd_snapshot(&path).await?;
+            cluster
+                .watching(Watched::Store, cluster.save_etcd_snapshot(&path))
+                .await?;
             printer.info(format_args!(
                 "Saved the cluster \"{}\" to {}",
                 context.name,
@@ -154,7 +160,9 @@ async fn save(
                 page_size: PAGE_SIZE,
                 pages_ahead: 2,
             };
-            save_objects(&bulk::connect(&cluster).await?, &path, &options, context).await?;
+            let client = bulk::connect(&cluster).await?;
+            let save = save_objects(&client, &path, &options, context);
+            cluster.watching(Watched::Api, save).await?;
         }
     }
     Ok(())
@@ -180,9 +188,10 @@ async fn export(mut args: ExportArgs, context: &Context) -> anyhow::Result<()> {
     );
     let path = expand_home(&args.path);
     if context.dry_run {
-        context
-            .printer
-            .data(format!("# Export objects to {}\n", path.display()));
+        context.printer.data(kwok_api::shell::comment(format_args!(
+            "Export objects to {}",
+            path.display()
+        )));
         return Ok(());
     }
     let kubeconfigs = std::env::split_paths(&args.kubeconfig).filter(|path| path != Path::new(""));
@@ -221,7 +230,7 @@ async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
         (Format::Etcd, true) => printer.data(context.cluster().await?.describe_etcd_restore(&path)),
         (Format::K8s, true) => {
             let count = read(path.clone(), context).await?.objects();
-            let path = path.display();
+            let path = path.display().to_string().replace('\n', "\n# ");
             printer.data(format!("# Pause the controllers\n# Restore {count} objects from {path}\n# Resume the controllers\n"));
         }
         (Format::Etcd, false) => {
@@ -271,9 +280,11 @@ async fn restore_objects(
     let archive = read(path, context).await?;
     let mut cluster = context.locked_cluster().await?;
     let restored: anyhow::Result<RestoreReport> = match cluster.pause().await {
-        Ok(()) => snapshot::restore(client, &archive, options, &Meter::new(printer))
-            .await
-            .map_err(Into::into),
+        Ok(()) => {
+            let meter = Meter::new(printer);
+            let restore = async { Ok(snapshot::restore(client, &archive, options, &meter).await?) };
+            cluster.watching(Watched::Api, restore).await
+        }
         Err(error) => Err(error.into()),
     };
     let resumed = cluster.resume().await;

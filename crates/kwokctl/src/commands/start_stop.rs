@@ -48,7 +48,7 @@ impl Limits {
         if let Ok(result) = tokio::time::timeout(timeout, work).await {
             return result;
         }
-        kwok_cluster::settle(&context.layout(), &context.printer.progress()).await?;
+        context.provider.settle(&context.layout()).await?;
         anyhow::bail!("the --timeout of {} expired", duration::format(timeout))
     }
 }

@@ -69,7 +69,7 @@ fn replace_with(mut command: Command, args: Args, context: &Context) -> anyhow::
     if context.dry_run {
         let lines = command
             .get_args()
-            .map(|arg| format!(" \\\n  {}", arg.display()));
+            .map(|arg| format!(" \\\n  {}", kwok_api::shell::path(arg)));
         context
             .printer
             .data(format!("{program}{}\n", lines.collect::<String>()));

@@ -136,11 +136,12 @@ impl Dialect {
         } else {
             " "
         };
-        format!(
-            "{} {}\n",
-            self.executable,
-            self.arguments(call).join(separator)
-        )
+        let arguments = self.arguments(call);
+        let words: Vec<_> = arguments
+            .iter()
+            .map(|word| kwok_api::shell::quote(word))
+            .collect();
+        format!("{} {}\n", self.executable, words.join(separator))
     }
 }
 

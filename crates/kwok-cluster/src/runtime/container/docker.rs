@@ -37,16 +37,15 @@ pub(super) struct Docker {
     api: OnceCell<bollard::Docker>,
 }
 
-impl From<ApiError> for Error {
-    fn from(error: ApiError) -> Self {
-        match error {
-            ApiError::DockerResponseServerError { message, .. }
-            | ApiError::DockerStreamError { error: message } => {
-                Self::new(format!("docker: {message}"))
-            }
-            other => Self::from_cause(&other).during("docker"),
+fn failed(error: ApiError) -> Error {
+    let error = match error {
+        ApiError::DockerResponseServerError { message, .. }
+        | ApiError::DockerStreamError { error: message } => {
+            Error::of(kwok_api::ErrorKind::Refused, message)
         }
-    }
+        other => Error::from_cause(&other).with_kind(kwok_api::ErrorKind::Unreachable),
+    };
+    error.during("docker")
 }
 
 fn if_present<T>(result: Result<T, ApiError>) -> Result<Option<T>> {
@@ -54,7 +53,7 @@ fn if_present<T>(result: Result<T, ApiError>) -> Result<Option<T>> {
         Err(ApiError::DockerResponseServerError {
             status_code: 404, ..
         }) => Ok(None),
-        result => Ok(Some(result?)),
+        result => result.map(Some).map_err(failed),
     }
 }
 
@@ -79,13 +78,15 @@ impl Docker {
                 tokio::net::UnixStream::connect(path)
                     .await
                     .map_err(|error| unreachable(path, &error))?;
-                bollard::Docker::connect_with_unix(path, REPLY_DEADLINE_SECONDS, version)?
+                bollard::Docker::connect_with_unix(path, REPLY_DEADLINE_SECONDS, version)
+                    .map_err(failed)?
             }
             Ok(Endpoint::Http(address)) => {
                 tokio::net::TcpStream::connect(address)
                     .await
                     .map_err(|error| unreachable(address, &error))?;
-                bollard::Docker::connect_with_http(address, REPLY_DEADLINE_SECONDS, version)?
+                bollard::Docker::connect_with_http(address, REPLY_DEADLINE_SECONDS, version)
+                    .map_err(failed)?
             }
             Ok(Endpoint::Other) => {
                 return Err(Error::new("this Docker host needs --runtime docker-cli"));
@@ -94,7 +95,7 @@ impl Docker {
                 return Err(Error::new(error.to_string()).hint(error.way_out().unwrap_or_default()));
             }
         };
-        Ok(api.negotiate_version().await?)
+        api.negotiate_version().await.map_err(failed)
     }
 }
 
@@ -112,7 +113,7 @@ fn unreachable(address: &str, error: &std::io::Error) -> Error {
 #[async_trait]
 impl Engine for Docker {
     async fn info(&self) -> Result<Value> {
-        Ok(json!(self.api().await?.info().await?))
+        Ok(json!(self.api().await?.info().await.map_err(failed)?))
     }
 
     async fn has_image(&self, image: &str) -> Result<bool> {
@@ -137,7 +138,7 @@ impl Engine for Docker {
             self.config.credentials(image).await,
         );
         let mut layers = HashMap::new();
-        while let Some(event) = events.try_next().await? {
+        while let Some(event) = events.try_next().await.map_err(failed)? {
             if let (Some("Downloading"), Some(detail)) =
                 (event.status.as_deref(), event.progress_detail)
             {
@@ -166,7 +167,10 @@ impl Engine for Docker {
             self.api()
                 .await?
                 .import_image(options, bollard::body_try_stream(content), None);
-        Ok(events.try_for_each(|_| async { Ok(()) }).await?)
+        events
+            .try_for_each(|_| async { Ok(()) })
+            .await
+            .map_err(failed)
     }
 
     async fn network_labels(&self, name: &str) -> Result<Option<Labels>> {
@@ -181,7 +185,12 @@ impl Engine for Docker {
             labels,
             ..NetworkCreateRequest::default()
         };
-        Ok(self.api().await?.create_network(request).await.map(drop)?)
+        self.api()
+            .await?
+            .create_network(request)
+            .await
+            .map(drop)
+            .map_err(failed)
     }
 
     async fn remove_network(&self, name: &str) -> Result<()> {
@@ -205,7 +214,12 @@ impl Engine for Docker {
             filters,
             ..ListContainersOptions::default()
         };
-        let containers = self.api().await?.list_containers(Some(options)).await?;
+        let containers = self
+            .api()
+            .await?
+            .list_containers(Some(options))
+            .await
+            .map_err(failed)?;
         Ok(containers
             .into_iter()
             .filter_map(|container| container.id)
@@ -220,12 +234,17 @@ impl Engine for Docker {
         self.api()
             .await?
             .create_container(Some(options), body(spec))
-            .await?;
+            .await
+            .map_err(failed)?;
         self.start(&spec.name).await
     }
 
     async fn start(&self, container: &str) -> Result<()> {
-        Ok(self.api().await?.start_container(container, None).await?)
+        self.api()
+            .await?
+            .start_container(container, None)
+            .await
+            .map_err(failed)
     }
 
     async fn stop(&self, container: &str, grace: Duration) -> Result<()> {
@@ -270,7 +289,7 @@ impl Engine for Docker {
             ..LogsOptions::default()
         };
         let mut chunks = self.api().await?.logs(container, Some(options));
-        while let Some(chunk) = chunks.try_next().await? {
+        while let Some(chunk) = chunks.try_next().await.map_err(failed)? {
             out.write_all(&chunk.into_bytes()).await?;
             out.flush().await?;
         }

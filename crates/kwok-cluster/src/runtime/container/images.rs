@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use kwok_api::shell;
+
 use super::engine::Engine;
 use crate::artifacts::{self, Artifacts, Need, Source, lock, remember};
 use crate::image::Recipe;
@@ -72,16 +74,15 @@ pub(super) async fn preview(
     match origin(need, artifacts)? {
         Origin::Named(image) | Origin::Official(image) => Ok((
             published(need, image.clone()),
-            format!("{executable} pull {image}\n"),
+            format!("{executable} pull {}\n", shell::quote(&image)),
         )),
         Origin::Built => {
             let artifacts::Preview { binary, fetch } = artifacts.preview(&need.request).await?;
             let name = built_name(need);
             let image = format!("{}:<hash>", repository(name));
-            let fetch = fetch
-                .map(|fetch| format!("# {fetch}\n"))
-                .unwrap_or_default();
-            let text = format!("{fetch}# Build {image} from {}\n", binary.path.display());
+            let fetch = fetch.map(shell::comment).unwrap_or_default();
+            let text = fetch
+                + &shell::comment(format_args!("Build {image} from {}", binary.path.display()));
             Ok((
                 Program {
                     binary: None,

@@ -71,7 +71,7 @@ impl Planned {
                 .for_each(|warning| context.printer.warn(warning));
             documents.extend(config.of_kind("Stage").cloned());
         }
-        let planned = simulation::planned(&context.kwokctl_config()?, context.config()?)?;
+        let planned = simulation::planned(&context.kwokctl_config()?.0, context.config()?)?;
         let (job_run_for, mut selection) = (planned.job_run_for(), planned.selection);
         if !built_in.stages.is_empty() {
             selection.sets.clone_from(&built_in.stages);
