@@ -92,6 +92,12 @@ impl Error {
         }
     }
 
+    /// The server answered, and would answer the same again.
+    #[doc(hidden)]
+    pub fn is_refusal(&self) -> bool {
+        self.code().is_some() && !self.is_transient()
+    }
+
     /// How long the server asked us to stay away.
     pub fn retry_after(&self) -> Option<Duration> {
         match self {

@@ -20,7 +20,7 @@ impl Client {
                 .flat_map(|object| items(&object["spec"]["cidrs"]))
                 .filter_map(|range| text(range).parse().ok())
                 .collect()),
-            Err(error) if error.is_transient() => Err(error),
+            Err(error) if !error.is_refusal() => Err(error),
             Err(error) if error.is_not_found() => {
                 let refusals = OUTSIDERS.map(|outsider| self.range_in_refusal(outsider));
                 let ranges = futures::future::try_join_all(refusals).await?;
@@ -44,7 +44,7 @@ impl Client {
         let request = Request::create(&Resource::services(), "default", &service);
         match self.send_retrying(request.query("dryRun", "All")).await {
             Ok(_) => Ok(None),
-            Err(error) if error.is_transient() => Err(error),
+            Err(error) if !error.is_refusal() => Err(error),
             Err(error) => Ok(error
                 .to_string()
                 .split_once("The range of valid IPs is ")

@@ -185,10 +185,17 @@ fn kwok_runs_under_upstreams_install() {
     stop(kwok);
 
     // Upstream's CRD has no kubelet step, so the model comes by flag.
-    let _kwok = start(&cluster, "--config=kwok.yaml --stages kubelet");
+    let kwok = start(&cluster, "--config=kwok.yaml --stages kubelet");
     create_pod(&cluster, &pod("modelled", "plain", "plain"));
     let running = cluster.wait_phase("default", "modelled", "Running");
     assert!(running["status"]["containerStatuses"][0]["containerID"].is_string());
+
+    // Upstream's stage gives a node its own address, and Services are out of sight.
+    create_node(&cluster, "unaddressed", &json!({}));
+    let node = wait_node_ready(&cluster, "unaddressed");
+    assert!(kwok_api::addresses::internal_ip(&node).is_some(), "{node}");
+    assert_ne!(running["status"]["podIP"], "10.0.0.1");
+    assert_eq!(stop(kwok).matches("resources: [services").count(), 1);
 }
 
 #[test]

@@ -21,9 +21,9 @@ impl AddressLock {
     pub(super) async fn take(client: &Client, reporter: &Reporter) -> Result<Self, Error> {
         match Self::wait_and_create(client, reporter).await {
             Ok(lease) => Ok(Self(Some(object::uid(&lease).to_owned()))),
-            Err(error) if error.is_transient() => Err(error),
             // The right to make nodes is enough to scale them.
-            Err(_) => Ok(Self(None)),
+            Err(error) if error.is_refusal() => Ok(Self(None)),
+            Err(error) => Err(error),
         }
     }
 

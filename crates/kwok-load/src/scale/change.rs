@@ -138,7 +138,7 @@ where
             }
             Err(error) => {
                 // Such a request has been retried for a while, so the server or its etcd is gone.
-                let is_gone = matches!(&error, Error::Api(error) if error.is_transient());
+                let is_gone = matches!(&error, Error::Api(error) if !error.is_refusal());
                 in_a_row += if is_gone { FAILURES_IN_A_ROW } else { 1 };
                 report.failed.add(&name, error);
             }

@@ -82,7 +82,7 @@ pub(super) async fn each_object(
 /// For a list that the caller's rights need not cover.
 pub(super) fn unless_refused(listed: Result<(), Error>) -> Result<(), Error> {
     match listed {
-        Err(error) if !error.is_transient() => Ok(()),
+        Err(error) if error.is_refusal() => Ok(()),
         listed => listed,
     }
 }

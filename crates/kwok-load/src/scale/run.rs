@@ -41,7 +41,7 @@ pub(super) async fn resize(
             reporter,
             lock_client: client,
         };
-        change_and_wait(&change).await
+        change_and_wait(&change, &stalls.patient_client()).await
     };
     tokio::select! {
         report = work => report,
@@ -67,7 +67,7 @@ async fn find_set(client: Client, blueprint: &Blueprint) -> Result<Set<'_>, Erro
     })
 }
 
-async fn change_and_wait(change: &Change<'_>) -> Result<Report, Error> {
+async fn change_and_wait(change: &Change<'_>, watching: &Client) -> Result<Report, Error> {
     let Change {
         plan,
         options,
@@ -83,6 +83,7 @@ async fn change_and_wait(change: &Change<'_>) -> Result<Report, Error> {
     let (wanted, unwanted) = (kept.chain(created).collect(), unwanted.collect());
     let mut waiter = Waiter::new(
         change.set,
+        watching,
         wanted,
         unwanted,
         options.node_readiness,
@@ -102,4 +103,11 @@ async fn change_and_wait(change: &Change<'_>) -> Result<Report, Error> {
         report.unready = waiter.finish(limit).await?;
     }
     Ok(report)
+}
+
+#[cfg(test)]
+#[expect(dead_code, reason = "compiling it is the test")]
+fn can_be_spawned(client: &Client, blueprint: &Blueprint, options: &Options, reporter: &Reporter) {
+    fn is_send(_: impl Send) {}
+    is_send(run(client, blueprint, options, reporter));
 }

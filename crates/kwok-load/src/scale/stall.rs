@@ -13,12 +13,15 @@ use tokio::time::Instant;
 const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
 const AFTER_SILENCE: Duration = Duration::from_secs(10);
 const REPEAT: Duration = Duration::from_secs(30);
+/// Without etcd, each attempt takes the apiserver a minute to fail.
+const GIVE_UP: Duration = Duration::from_secs(50);
 
 /// Passes requests on to a client, and notes how they go.
 #[derive(Clone)]
 pub(super) struct Stalls {
     client: Client,
     state: Arc<Mutex<State>>,
+    give_up: Duration,
 }
 
 struct State {
@@ -48,12 +51,23 @@ impl Stalls {
         Self {
             client: client.clone(),
             state: Arc::new(Mutex::new(state)),
+            give_up: GIVE_UP,
         }
     }
 
-    /// The client whose requests are noted.
+    /// A client whose requests are noted. After a long stall its failures are final.
     pub(super) fn client(&self) -> Client {
         Client::new(Arc::new(self.clone()))
+    }
+
+    /// One that never gives up, for a wait that has a limit of its own.
+    pub(super) fn patient_client(&self) -> Client {
+        let give_up = Duration::MAX;
+        Self {
+            give_up,
+            ..self.clone()
+        }
+        .client()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -82,10 +96,18 @@ impl Stalls {
         };
         let reply = request.await;
         let failure = reply.as_ref().err().filter(|error| error.is_transient());
-        if failure.is_none() {
-            self.state().since = Instant::now();
+        let mut state = self.state();
+        state.failure = failure.cloned();
+        match (failure, state.since.elapsed()) {
+            (None, _) => state.since = Instant::now(),
+            (Some(error), stalled) if stalled >= self.give_up => {
+                let seconds = stalled.as_secs();
+                return Err(Error::Unusable(format!(
+                    "no request has succeeded for {seconds}s: {error}"
+                )));
+            }
+            (Some(_), _) => {}
         }
-        self.state().failure = failure.cloned();
         reply
     }
 }
@@ -132,6 +154,10 @@ mod tests {
         async fn fetch(&self, request: Request) -> Result<Bytes, Error> {
             match request.path.as_str() {
                 "/fails" => Err(Error::from_reply(500, b"etcd is gone")),
+                "/fails-slowly" => {
+                    tokio::time::sleep(Duration::from_secs(60)).await;
+                    Err(Error::from_reply(504, b"timeout"))
+                }
                 "/hangs" => std::future::pending().await,
                 _ => Ok(Bytes::new()),
             }
@@ -154,6 +180,23 @@ mod tests {
         let both = futures::future::join(request, stalls.report(&reporter));
         let _ = tokio::time::timeout(Duration::from_secs(20), both).await;
         events.try_iter().collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_stall_ends_the_retries_but_not_a_wait() {
+        let stalls = Stalls::of(&Client::new(Arc::new(Server)));
+        let request = Request::raw(Method::GET, "/fails-slowly");
+        let error = stalls
+            .client()
+            .send_retrying(request.clone())
+            .await
+            .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "no request has succeeded for 60s: HTTP 504: timeout"
+        );
+        let error = stalls.patient_client().send_raw(request).await.unwrap_err();
+        assert!(error.is_transient());
     }
 
     #[tokio::test(start_paused = true)]

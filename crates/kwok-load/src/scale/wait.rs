@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream::BoxStream};
 use kwok_api::object::{self, items, text};
 use kwok_api::progress::{Reporter, Task};
-use kwok_client::{Followed, Mirror, Request, Resource, Update};
+use kwok_client::{Client, Followed, Mirror, Request, Resource, Update};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -86,6 +86,7 @@ pub(super) struct Waiter<'a> {
 impl<'a> Waiter<'a> {
     pub(super) fn new(
         set: &'a Set<'a>,
+        client: &Client,
         wanted: BTreeSet<String>,
         unwanted: BTreeSet<String>,
         node_readiness: NodeReadiness,
@@ -101,7 +102,7 @@ impl<'a> Waiter<'a> {
             wanted,
             unwanted,
             failed: BTreeSet::new(),
-            updates: set.client.updates(list),
+            updates: client.updates(list),
             mirror: Mirror::default(),
             reporter,
         }
