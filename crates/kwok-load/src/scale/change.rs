@@ -37,8 +37,11 @@ impl Change<'_> {
         };
         if !plan.delete.is_empty() {
             let task = self.task("Deleting", plan.delete.len());
-            let deletes = (plan.delete.iter().rev())
-                .map(|member| async { (member.name.clone(), set.delete(member).await) });
+            // By index, here and below: a closure over a reference would keep the future from being `Send`.
+            let deletes = (0..plan.delete.len()).rev().map(|position| async move {
+                let member = &plan.delete[position];
+                (member.name.clone(), set.delete(member).await)
+            });
             report.deleted = send_all(deletes, &mut report, &task).await;
         }
         if plan.create.is_empty() {
@@ -77,8 +80,8 @@ impl Change<'_> {
         };
         let has_ttl_controller = set.resource == Resource::nodes()
             && options.node_readiness == NodeReadiness::Schedulable;
-        let objects = plan.create.iter().enumerate().map(|(position, &serial)| {
-            let mut object = blueprint.object(serial)?;
+        let objects = (0..plan.create.len()).map(|position| {
+            let mut object = blueprint.object(plan.create[position])?;
             if let Some(addresses) = &mut addresses {
                 addresses.move_to_free(&mut object)?;
             }
@@ -101,9 +104,9 @@ impl Change<'_> {
             ));
         }
         let creates = Prefetch::of(objects)
-            .zip(&plan.create)
-            .map(|(object, &serial)| async move {
-                let name = blueprint.name(serial);
+            .enumerate()
+            .map(|(position, object)| async move {
+                let name = blueprint.name(plan.create[position]);
                 let created = async { set.create(&name, object?, reporter).await }.await;
                 (name, created)
             });

@@ -122,7 +122,7 @@ impl<'a> Waiter<'a> {
         let mut unready = Tally::default();
         let mut names = self.failed.iter().chain(&self.wanted);
         if let Some(first) = names.next() {
-            unready.add(first, self.reason(first).await);
+            unready.add(first, reason(self.set, first).await);
         }
         for name in names {
             unready.add(
@@ -220,33 +220,32 @@ impl<'a> Waiter<'a> {
             self.failed.insert(object.metadata.name);
         }
     }
+}
 
-    /// What one object says about itself.
-    async fn reason(&self, name: &str) -> String {
-        let request = Request::get(&self.set.resource, self.set.namespace, name);
-        let object = match self
-            .set
-            .client
-            .send(request.timeout(Duration::from_secs(5)))
-            .await
-        {
-            Ok(object) => object,
-            Err(error) => return error.to_string(),
-        };
-        let status = &object["status"];
-        let unmet = items(&status["conditions"]).iter().filter(|condition| {
-            matches!(
-                text(&condition["type"]),
-                "PodScheduled" | "Ready" | "Available"
-            ) && condition["status"] != "True"
-        });
-        let message = std::iter::once(status)
-            .chain(unmet)
-            .find_map(|part| part["message"].as_str());
-        let state = match text(&status["phase"]) {
-            "" | "Running" => "not ready",
-            phase => phase,
-        };
-        message.map_or_else(|| state.to_owned(), |message| format!("{state}: {message}"))
-    }
+/// What one object says about itself.
+async fn reason(set: &Set<'_>, name: &str) -> String {
+    let request = Request::get(&set.resource, set.namespace, name);
+    let object = match set
+        .client
+        .send(request.timeout(Duration::from_secs(5)))
+        .await
+    {
+        Ok(object) => object,
+        Err(error) => return error.to_string(),
+    };
+    let status = &object["status"];
+    let unmet = items(&status["conditions"]).iter().filter(|condition| {
+        matches!(
+            text(&condition["type"]),
+            "PodScheduled" | "Ready" | "Available"
+        ) && condition["status"] != "True"
+    });
+    let message = std::iter::once(status)
+        .chain(unmet)
+        .find_map(|part| part["message"].as_str());
+    let state = match text(&status["phase"]) {
+        "" | "Running" => "not ready",
+        phase => phase,
+    };
+    message.map_or_else(|| state.to_owned(), |message| format!("{state}: {message}"))
 }
