@@ -69,7 +69,7 @@ fn sets_of_nodes_and_pods_share_no_address() {
     );
     // A killed scale has left its lock behind.
     cluster.apply(
-        "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kwokctl-scale-addresses, \
+        "---\n{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kwokctl-scale-addresses, \
          namespace: kube-system}, spec: {holderIdentity: gone, renewTime: '2020-01-01T00:00:00.000000Z'}}",
     );
     let at_once = [
@@ -93,7 +93,7 @@ fn sets_of_nodes_and_pods_share_no_address() {
         .ok();
 
     cluster.apply(
-        "{apiVersion: v1, kind: Node, metadata: {name: plain}}\n---\n\
+        "---\n{apiVersion: v1, kind: Node, metadata: {name: plain}}\n---\n\
          {apiVersion: v1, kind: Pod, metadata: {name: agent}, \
          spec: {nodeName: plain, hostNetwork: true, containers: [{name: main, image: app}]}}",
     );
