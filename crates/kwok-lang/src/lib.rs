@@ -11,8 +11,10 @@ pub mod go;
 #[doc(hidden)]
 pub mod host_functions;
 pub mod jq;
+mod json_text;
 #[doc(hidden)]
 pub mod limits;
+mod regex;
 #[doc(hidden)]
 pub mod schema;
 mod subject;

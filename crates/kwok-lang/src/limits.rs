@@ -10,30 +10,73 @@ pub(crate) const MAX_STEPS: usize = 200_000;
 pub(crate) const MAX_SIZE: usize = 4 << 20;
 /// Nesting of values, of syntax and of template calls.
 pub(crate) const MAX_DEPTH: usize = 100;
-/// The length of a jq or CEL program.
+/// The length of a jq or CEL program, or of a regular expression.
 const MAX_PROGRAM_LENGTH: usize = 16 << 10;
 /// What a list item or map entry adds to a value's size, besides its content.
 pub(crate) const ITEM_SIZE: usize = 16;
-const BYTES_PER_STEP: usize = 1024;
+/// The digits of one number.
+const MAX_DIGITS: usize = 5000;
+/// Work is counted in units, of which one is the copying of a byte, and this many are a step.
+pub(crate) const STEP: usize = 1024;
+
+/// What a function pays for each byte and each item that it is given. Every function declares one.
+/// One that can do more, such as by a count or for each pair, pays for that before it does it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cost {
+    /// It compares, or rearranges a list, and does not look inside the items.
+    Lookup,
+    /// It copies text whole, and builds something for each item.
+    Copy,
+    /// It reads character by character.
+    Scan,
+    /// It decodes, encodes or sorts.
+    Parse,
+    /// It allocates or searches for each character.
+    Slow,
+}
 
 /// The work left to one run.
 pub(crate) struct Budget(Cell<usize>);
 
 impl Budget {
     pub(crate) fn new() -> Self {
-        Self(Cell::new(MAX_STEPS * BYTES_PER_STEP))
+        Self::of_steps(MAX_STEPS)
+    }
+
+    pub(crate) const fn of_steps(steps: usize) -> Self {
+        Self(Cell::new(steps * STEP))
+    }
+
+    pub(crate) fn reset(&self, steps: usize) {
+        self.0.set(steps * STEP);
     }
 
     pub(crate) fn step(&self) -> Result<()> {
-        self.spend(BYTES_PER_STEP)
+        self.spend(STEP)
     }
 
-    /// Pays for reading or building so many bytes.
-    pub(crate) fn spend(&self, bytes: usize) -> Result<()> {
-        let left = self.0.get().checked_sub(bytes);
+    pub(crate) fn spend(&self, units: usize) -> Result<()> {
+        let left = self.0.get().checked_sub(units);
+        #[cfg(test)]
+        SPENT.set(SPENT.get() + left.map_or(0, |_| units));
         self.0.set(left.unwrap_or(0));
         left.map(drop)
             .ok_or_else(|| Error::limit(format_args!("{MAX_STEPS} steps")))
+    }
+
+    pub(crate) fn pay(&self, cost: Cost, bytes: usize, items: usize) -> Result<()> {
+        let (per_byte, per_item) = match cost {
+            Cost::Lookup => (1, ITEM_SIZE),
+            Cost::Copy => (2, 256),
+            Cost::Scan => (8, 256),
+            Cost::Parse => (32, 512),
+            Cost::Slow => (256, 1024),
+        };
+        self.spend(
+            bytes
+                .saturating_mul(per_byte)
+                .saturating_add(items.saturating_mul(per_item)),
+        )
     }
 
     /// Pays for one value, which must also be of a permitted size.
@@ -41,6 +84,21 @@ impl Budget {
         check_size(size)?;
         self.spend(size)
     }
+}
+
+#[cfg(test)]
+thread_local! {
+    /// All that the budgets of this thread have granted.
+    pub(crate) static SPENT: Cell<usize> = const { Cell::new(0) };
+}
+
+pub(crate) fn check_digits(digits: usize) -> Result<()> {
+    if digits > MAX_DIGITS {
+        return Err(Error::limit(format_args!(
+            "{MAX_DIGITS} digits for a number"
+        )));
+    }
+    Ok(())
 }
 
 pub fn check_size(size: usize) -> Result<()> {
@@ -64,7 +122,7 @@ pub(crate) fn deeper(depth: usize) -> Result<usize> {
 pub(crate) fn check_program_length(source: &str) -> Result<()> {
     if source.len() > MAX_PROGRAM_LENGTH {
         return Err(Error::limit(format_args!(
-            "{} KiB for a program",
+            "{} KiB for a program or pattern",
             MAX_PROGRAM_LENGTH >> 10
         )));
     }
@@ -83,23 +141,6 @@ pub fn json_size(value: &serde_json::Value) -> usize {
             .sum(),
         _ => 0,
     }
-}
-
-/// Compiles a regular expression whose pattern a user's program chose, and pays for it.
-pub(crate) fn regex(pattern: &str, budget: &Budget) -> Result<regex::Regex> {
-    budget.spend(100 * BYTES_PER_STEP + pattern.len() * 64)?;
-    regex::RegexBuilder::new(pattern)
-        .size_limit(1 << 20)
-        .build()
-        .map_err(|error| {
-            let text = error.to_string();
-            let cause = text
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
-            Error::new(format!("invalid regular expression {pattern:?}: {cause}"))
-        })
 }
 
 /// Runs code that recurses as deeply as its input nests, such as the jq and CEL parsers, where

@@ -18,10 +18,16 @@ pub(super) fn parser(text: &str, mut options: Options) -> Parser<'_, StrInput<'_
     Parser::new_from_str_with_options(text, options)
 }
 
-pub(super) fn first_document(text: &str) -> Result<Value, SyntaxError> {
+pub(super) fn first_document(text: &str, alias_bytes: usize) -> Result<Value, (SyntaxError, bool)> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
-    let document = Builder::new(text, options).document()?;
+    let mut builder = Builder {
+        alias_bytes,
+        ..Builder::new(text, options)
+    };
+    let document = builder
+        .document()
+        .map_err(|error| (error, builder.at_limit))?;
     Ok(document.map_or(Value::Null, |(value, _)| value))
 }
 
@@ -37,6 +43,8 @@ struct Builder<'a> {
     document_start: usize,
     anchors: HashMap<usize, Value>,
     copied_bytes: usize,
+    alias_bytes: usize,
+    at_limit: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -47,6 +55,8 @@ impl<'a> Builder<'a> {
             document_start: 0,
             anchors: HashMap::new(),
             copied_bytes: 0,
+            alias_bytes: MAX_ALIAS_BYTES,
+            at_limit: false,
         }
     }
 
@@ -190,14 +200,16 @@ impl<'a> Builder<'a> {
             }
             _ => {}
         }
-        if self.copied_bytes > MAX_ALIAS_BYTES {
-            let limit = MAX_ALIAS_BYTES >> 20;
+        if self.copied_bytes > self.alias_bytes {
+            self.at_limit = true;
+            let limit = self.alias_bytes >> 20;
             return Err(self.fail(format!("aliases expand past the limit of {limit} MiB")));
         }
         Ok(())
     }
 
-    fn too_deep(&self) -> SyntaxError {
+    fn too_deep(&mut self) -> SyntaxError {
+        self.at_limit = true;
         self.fail(format!(
             "nested deeper than the limit of {MAX_DEPTH} levels"
         ))

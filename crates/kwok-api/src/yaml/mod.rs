@@ -36,7 +36,14 @@ pub struct SyntaxError {
 
 /// Reads the first document of `text`. Empty text is null.
 pub fn parse(text: &str) -> Result<Value, SyntaxError> {
-    build::first_document(text)
+    parse_within(text, MAX_ALIAS_BYTES).map_err(|(error, _)| error)
+}
+
+/// As [`parse`], with a limit of the caller's on what aliases may copy. The flag beside an error
+/// says that a limit was reached.
+#[doc(hidden)]
+pub fn parse_within(text: &str, alias_bytes: usize) -> Result<Value, (SyntaxError, bool)> {
+    build::first_document(text, alias_bytes)
 }
 
 /// Reads every document of a file, in any encoding that editors produce. Empty documents are

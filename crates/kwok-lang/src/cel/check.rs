@@ -183,7 +183,7 @@ impl<'a> Checker<'a> {
                     .map(|(name, ..)| *name)
                     .chain(self.supplied.iter().copied());
                 let signature = SIGNATURES.iter().find(|(known, ..)| *known == name);
-                let (_, arity, result) = signature.ok_or_else(|| {
+                let (_, arity, result, _) = signature.ok_or_else(|| {
                     Error::new(format!(
                         "unknown function `{name}`{}",
                         did_you_mean(name, known)

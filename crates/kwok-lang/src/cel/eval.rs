@@ -10,7 +10,11 @@ use rand::RngCore;
 use super::value::Value;
 use super::{Functions, functions, operators};
 use crate::error::{Error, Result, bail};
-use crate::limits::Budget;
+use crate::limits::{Budget, STEP};
+use crate::regex::Regexes;
+
+/// A supplied function may add up the usage of every container on a node.
+const SUPPLIED_CALL: usize = 500 * STEP;
 
 struct Run<'a, 'r, 'f> {
     scope: Vec<(&'a str, Value<'a>)>,
@@ -18,6 +22,7 @@ struct Run<'a, 'r, 'f> {
     now: Timestamp,
     rng: &'r mut dyn RngCore,
     budget: Budget,
+    regexes: Regexes,
 }
 
 pub(super) fn evaluate<'a>(
@@ -33,6 +38,7 @@ pub(super) fn evaluate<'a>(
         now,
         rng,
         budget: Budget::new(),
+        regexes: Regexes::default(),
     }
     .value(tree)
 }
@@ -180,12 +186,19 @@ impl<'a> Run<'a, '_, '_> {
         if !name.starts_with(char::is_alphabetic) {
             return operators::apply(name, &args, &self.budget);
         }
+        let bytes = args.iter().map(Value::text_size).sum();
         match functions::SIGNATURES
             .iter()
-            .any(|(known, ..)| *known == name)
+            .find(|(known, ..)| *known == name)
         {
-            true => functions::call(name, &args, self.now, self.rng, &self.budget),
-            false => (self.supplied)(name, &args, self.rng).map(Value::Double),
+            Some((.., cost)) => {
+                self.budget.pay(*cost, bytes, args.len())?;
+                functions::call(name, &args, self.now, self.rng, &self.budget, &self.regexes)
+            }
+            None => {
+                self.budget.spend(SUPPLIED_CALL + bytes * STEP)?;
+                (self.supplied)(name, &args, self.rng).map(Value::Double)
+            }
         }
     }
 
@@ -194,8 +207,12 @@ impl<'a> Run<'a, '_, '_> {
         match self.truth(left) {
             Ok(left) if left == deciding => Ok(deciding),
             Ok(_) => self.truth(right),
-            Err(error) if !error.is_limit() && self.truth(right) == Ok(deciding) => Ok(deciding),
-            Err(error) => Err(error),
+            Err(error) if error.is_limit() => Err(error),
+            Err(error) => match self.truth(right) {
+                Ok(right) if right == deciding => Ok(deciding),
+                Err(limit) if limit.is_limit() => Err(limit),
+                _ => Err(error),
+            },
         }
     }
 }

@@ -11,40 +11,42 @@ use super::value::Value::{
 };
 use crate::error::{Error, Result};
 use crate::go::{format_float, parse_duration};
-use crate::limits::{self, Budget};
+use crate::limits::{Budget, Cost};
+use crate::regex::Regexes;
 
-/// Name, number of arguments counting a receiver, and result type if that is fixed.
-pub(super) const SIGNATURES: &[(&str, RangeInclusive<usize>, &str)] = &[
-    ("Now", 0..=0, "timestamp"),
-    ("Rand", 0..=0, "double"),
-    ("UnixSecond", 1..=1, "double"),
-    ("SinceSecond", 1..=1, "double"),
-    ("Quantity", 1..=1, "Quantity"),
-    ("size", 1..=1, "int"),
-    ("contains", 2..=2, "bool"),
-    ("startsWith", 2..=2, "bool"),
-    ("endsWith", 2..=2, "bool"),
-    ("matches", 2..=2, "bool"),
-    ("bool", 1..=1, "bool"),
-    ("int", 1..=1, "int"),
-    ("uint", 1..=1, "uint"),
-    ("double", 1..=1, "double"),
-    ("string", 1..=1, "string"),
-    ("bytes", 1..=1, "bytes"),
-    ("duration", 1..=1, "duration"),
-    ("timestamp", 1..=1, "timestamp"),
-    ("type", 1..=1, "type"),
-    ("dyn", 1..=1, ""),
-    ("getFullYear", 1..=2, "int"),
-    ("getMonth", 1..=2, "int"),
-    ("getDate", 1..=2, "int"),
-    ("getDayOfMonth", 1..=2, "int"),
-    ("getDayOfWeek", 1..=2, "int"),
-    ("getDayOfYear", 1..=2, "int"),
-    ("getHours", 1..=2, "int"),
-    ("getMinutes", 1..=2, "int"),
-    ("getSeconds", 1..=2, "int"),
-    ("getMilliseconds", 1..=2, "int"),
+/// Name, number of arguments counting a receiver, result type if that is fixed, and what is paid
+/// for each byte of text among the arguments. Only a function that is listed here can be called.
+pub(super) const SIGNATURES: &[(&str, RangeInclusive<usize>, &str, Cost)] = &[
+    ("Now", 0..=0, "timestamp", Cost::Lookup),
+    ("Rand", 0..=0, "double", Cost::Lookup),
+    ("UnixSecond", 1..=1, "double", Cost::Lookup),
+    ("SinceSecond", 1..=1, "double", Cost::Lookup),
+    ("Quantity", 1..=1, "Quantity", Cost::Slow),
+    ("size", 1..=1, "int", Cost::Copy),
+    ("contains", 2..=2, "bool", Cost::Scan),
+    ("startsWith", 2..=2, "bool", Cost::Lookup),
+    ("endsWith", 2..=2, "bool", Cost::Lookup),
+    ("matches", 2..=2, "bool", Cost::Copy),
+    ("bool", 1..=1, "bool", Cost::Parse),
+    ("int", 1..=1, "int", Cost::Parse),
+    ("uint", 1..=1, "uint", Cost::Parse),
+    ("double", 1..=1, "double", Cost::Parse),
+    ("string", 1..=1, "string", Cost::Copy),
+    ("bytes", 1..=1, "bytes", Cost::Copy),
+    ("duration", 1..=1, "duration", Cost::Slow),
+    ("timestamp", 1..=1, "timestamp", Cost::Parse),
+    ("type", 1..=1, "type", Cost::Lookup),
+    ("dyn", 1..=1, "", Cost::Lookup),
+    ("getFullYear", 1..=2, "int", Cost::Slow),
+    ("getMonth", 1..=2, "int", Cost::Slow),
+    ("getDate", 1..=2, "int", Cost::Slow),
+    ("getDayOfMonth", 1..=2, "int", Cost::Slow),
+    ("getDayOfWeek", 1..=2, "int", Cost::Slow),
+    ("getDayOfYear", 1..=2, "int", Cost::Slow),
+    ("getHours", 1..=2, "int", Cost::Slow),
+    ("getMinutes", 1..=2, "int", Cost::Slow),
+    ("getSeconds", 1..=2, "int", Cost::Slow),
+    ("getMilliseconds", 1..=2, "int", Cost::Slow),
 ];
 
 pub(super) fn call<'a>(
@@ -53,15 +55,16 @@ pub(super) fn call<'a>(
     now: jiff::Timestamp,
     rng: &mut dyn RngCore,
     budget: &Budget,
+    regexes: &Regexes,
 ) -> Result<Value<'a>> {
     Ok(match (name, args) {
         ("Now", []) => Timestamp(now),
         ("Rand", []) => Double(rng.random()),
         ("UnixSecond", [Timestamp(time)]) => Double(time.as_duration().as_secs_f64()),
         ("SinceSecond", [Object(object, _)]) => {
-            let created = object["metadata"]["creationTimestamp"]
-                .as_str()
-                .and_then(|time| time.parse().ok());
+            let created = kwok_api::object::meta(object, "creationTimestamp")
+                .parse()
+                .ok();
             Double(
                 now.duration_since(
                     created.ok_or_else(|| Error::new("the object has no creationTimestamp"))?,
@@ -81,9 +84,11 @@ pub(super) fn call<'a>(
         ("contains", [Text(text), Text(part)]) => Bool(text.contains(&**part)),
         ("startsWith", [Text(text), Text(part)]) => Bool(text.starts_with(&**part)),
         ("endsWith", [Text(text), Text(part)]) => Bool(text.ends_with(&**part)),
-        ("matches", [Text(text), Text(pattern)]) => {
-            Bool(limits::regex(pattern, budget)?.is_match(text))
-        }
+        ("matches", [Text(text), Text(pattern)]) => Bool(
+            regexes
+                .get(pattern, Default::default(), budget)?
+                .is_match(text.as_bytes(), budget)?,
+        ),
         ("type", [value]) => Value::Type(value.type_name()),
         (_, [value]) if name == "dyn" || name == value.type_name() => value.clone(),
         ("getHours", [Duration(duration)]) => Int(duration.as_hours()),

@@ -4,6 +4,8 @@
 //! typed view of Pods and Nodes and within the limits.
 
 mod check;
+#[cfg(test)]
+mod cost_tests;
 mod eval;
 mod functions;
 mod operators;

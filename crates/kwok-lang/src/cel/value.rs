@@ -9,7 +9,7 @@ use kwok_api::Quantity;
 use serde_json::Value as Json;
 
 use crate::error::{Error, Result, bail, did_you_mean};
-use crate::limits::{Budget, ITEM_SIZE, check_size, deeper, json_size};
+use crate::limits::{Budget, ITEM_SIZE, STEP, check_size, deeper, json_size};
 use crate::schema::Schema;
 
 #[derive(Debug, Clone)]
@@ -56,9 +56,7 @@ impl<'a> Value<'a> {
             (Schema::Quantity, _) => {
                 Self::Quantity(Quantity::from_f64(json.as_f64().unwrap_or_default()))
             }
-            (Schema::List(items), _) => {
-                Self::JsonList(json.as_array().map_or(&[], Vec::as_slice), items)
-            }
+            (Schema::List(items), _) => Self::JsonList(kwok_api::object::items(json), items),
             (Schema::Map(_) | Schema::Struct(..), _) | (Schema::Any, Json::Object(_)) => {
                 Self::Object(json, schema)
             }
@@ -125,7 +123,12 @@ impl<'a> Value<'a> {
 
     /// A list's items or a map's keys, paid for.
     pub(super) fn members(&self, budget: &Budget) -> Result<Vec<Self>> {
-        budget.spend(self.len().unwrap_or(0) * ITEM_SIZE)?;
+        let copied_text = match self {
+            Self::List(items) => items.iter().map(Self::owned_size).sum(),
+            Self::Map(entries) => entries.iter().map(|(key, _)| key.owned_size()).sum(),
+            _ => 0,
+        };
+        budget.spend(self.len().unwrap_or(0) * size_of::<Self>() + copied_text)?;
         Ok(match self {
             Self::List(items) => items.to_vec(),
             Self::JsonList(items, schema) => {
@@ -171,7 +174,13 @@ impl<'a> Value<'a> {
         };
         let found = match (self, key) {
             (Self::Object(json, schema), Self::String(name)) => match schema {
-                Schema::Struct(..) => Some(Self::view(&json[&**name], field_schema(schema, name)?)),
+                Schema::Struct(_, fields) => {
+                    if !fields.contains_key(&**name) {
+                        // The error looks for the nearest name, and `||` can catch it.
+                        budget.spend(5000 * STEP + name.len() * 32)?;
+                    }
+                    Some(Self::view(&json[&**name], field_schema(schema, name)?))
+                }
                 Schema::Map(entries) if matches!(**entries, Schema::Quantity) => {
                     Some(Self::view(&json[&**name], entries))
                 }
@@ -203,7 +212,7 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn equals(&self, other: &Self, budget: &Budget) -> Result<bool> {
-        budget.spend(ITEM_SIZE + self.text_size())?;
+        budget.spend(8 * ITEM_SIZE + self.text_size() + other.text_size())?;
         if self.len().is_none() || self.len() != other.len() || self.is_list() != other.is_list() {
             return Ok(match (self, other) {
                 (Self::Null, Self::Null)
@@ -251,6 +260,14 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// What a clone has to copy.
+    fn owned_size(&self) -> usize {
+        match self {
+            Self::String(Cow::Owned(text)) => 256 + text.len(),
+            _ => 0,
+        }
+    }
+
     /// Pays for a list or map that the program built, and checks its size and depth.
     pub(super) fn paid(self, budget: &Budget) -> Result<Self> {
         let mut size = 0;
@@ -268,7 +285,12 @@ impl<'a> Value<'a> {
                 .iter()
                 .flat_map(|(key, item)| [key, item])
                 .try_for_each(|item| item.add_size(total, deeper(depth)?))?,
-            Self::JsonList(items, _) => *total += items.iter().map(json_size).sum::<usize>(),
+            Self::JsonList(items, _) => {
+                *total += items
+                    .iter()
+                    .map(|item| ITEM_SIZE + json_size(item))
+                    .sum::<usize>()
+            }
             Self::Object(json, _) => *total += json_size(json),
             _ => {}
         }

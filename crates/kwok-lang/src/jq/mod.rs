@@ -1,14 +1,24 @@
 //! jq programs.
 //!
 //! Selectors run on every watch event, and nearly all are paths with a `select`. Those are
-//! evaluated on the JSON in place ([`direct`]); any other program goes to jaq ([`general`]).
+//! evaluated on the JSON in place; any other program goes to jaq.
 
+mod compare;
 mod convert;
+#[cfg(test)]
+mod cost_tests;
 mod direct;
 mod general;
+mod library;
+mod meter;
+mod natives;
+mod operators;
 mod rewrite;
+mod run;
+mod search;
 #[cfg(test)]
 mod tests;
+mod value;
 
 use std::fmt;
 
@@ -18,7 +28,7 @@ use serde_json::Value;
 
 use crate::Subject;
 use crate::error::{Error, Result, bail};
-use crate::limits::{check_program_length, on_large_stack};
+use crate::limits::{MAX_SIZE, check_program_length, check_size, json_size, on_large_stack};
 
 /// A compiled jq program. It cannot read the environment, write anywhere or end the process.
 pub struct Program {
@@ -57,11 +67,14 @@ impl Program {
 
     /// All the outputs. `now` is what jq's function of that name gives.
     pub fn run(&self, input: &Value, now: Timestamp) -> Result<Vec<Value>> {
-        let mut outputs = Vec::new();
+        let (mut outputs, mut size) = (Vec::new(), 0);
         self.for_each(&Subject::new(input), now, &mut |output| {
-            outputs.push(output.clone())
+            if size <= MAX_SIZE {
+                size += json_size(output);
+                outputs.push(output.clone());
+            }
         })?;
-        Ok(outputs)
+        check_size(size).map(|()| outputs)
     }
 
     #[doc(hidden)]

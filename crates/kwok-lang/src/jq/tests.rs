@@ -148,3 +148,54 @@ proptest::proptest! {
         assert_eq!(run(&source).ok(), by_jaq.run(&object(), Timestamp::UNIX_EPOCH).map(Value::from).ok(), "{source}");
     }
 }
+
+/// Our values and natives stand in for jaq's, and must give what those give.
+#[test]
+fn metering_changes_no_result() {
+    use jaq_core::load::{Arena, File, Loader};
+    type Plain = jaq_core::data::JustLut<jaq_json::Val>;
+    let by_jaq = |code| {
+        let defs = jaq_core::defs()
+            .chain(jaq_std::defs())
+            .chain(jaq_json::defs());
+        let funs = jaq_core::funs::<Plain>()
+            .chain(jaq_std::funs())
+            .chain(jaq_json::funs());
+        let arena = Arena::default();
+        let modules = Loader::new(defs)
+            .load(&arena, File { code, path: () })
+            .unwrap();
+        let filter = jaq_core::Compiler::default()
+            .with_funs(funs)
+            .compile(modules)
+            .unwrap();
+        let context = jaq_core::Ctx::<Plain>::new(&filter.lut, jaq_core::Vars::new([]));
+        let outputs = filter.id.run((context, super::convert::to_jaq(&object())));
+        outputs
+            .map(|output| super::convert::to_json(&output.unwrap()))
+            .collect::<Value>()
+    };
+    let values = r#"(null, true, 0, -2, 1.5, 1e30, 100000000000000000000, "", "aébaé", "1", [], [1, 2, 1], [[1], "a"], {}, {"b": 1, "a": {"c": [2]}}, {"a": {"d": 1}}, {"start": 1})"#;
+    let operations = r#"
+        . + $b;; . - $b;; . / $b;; . % $b;; (select($b | . != 1e30 and . != 100000000000000000000) | select(. != 1e30 and . != 100000000000000000000) | . * $b)
+        . == $b;; . < $b;; -.;; .[$b];; .[$b:];; .[:$b];; [.[]];; [paths];; length;; tojson;; tostring;; tonumber;; tobytes
+        has($b);; contains($b);; indices($b);; bsearch($b);; ([., $b] | sort, unique, min);; ltrimstr($b);; @base64;; @html;; @uri;; todate
+        del(.[0]);; del(.[1:]);; del(.a);; map_values($b);; map_values(error($b));; walk(numbers + 1);; to_entries;; explode
+    "#;
+    let searches = r#"
+        [match("(?<first>a)(x)?(é)"; "g")];; test("É"; "i") | type;; [scan("a.")];; [splits("b*")];; gsub("(?<c>\\w)"; "<\(.c)>");; [match(""; "gn")]
+    "#;
+    let operations = crate::testing::lines(operations).flat_map(|line| line.split(";; "));
+    let sources: Vec<String> = operations
+        .map(|operation| format!("{values} as $b | {values} | try [{operation}] catch ."))
+        .chain(
+            searches
+                .trim()
+                .split(";; ")
+                .map(|search| format!(r#"("aébaé 1", "") | {search}"#)),
+        )
+        .collect();
+    for source in &sources {
+        assert_eq!(run(source), Ok(by_jaq(source.as_str())), "{source}");
+    }
+}

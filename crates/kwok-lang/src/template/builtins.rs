@@ -7,49 +7,48 @@ use serde_json::{Value, json};
 
 use super::function::{Call, Function, MANY, function as f};
 use super::printf::sprintf;
-use super::text::{append, join};
+use super::text::{append, join, to_be_indented};
 use super::value::Val;
 use crate::error::{Result, bail};
 use crate::go::quote;
+use crate::limits::Cost::{Copy, Lookup, Parse, Scan, Slow};
 
 pub(super) static GO: &[Function] = &[
-    f("not", 1..=1, |c| Ok((!c.args[0].is_true()).into())),
-    f("eq", 2..=MANY, |c| {
+    f("not", 1..=1, Lookup, |c| Ok((!c.args[0].is_true()).into())),
+    f("eq", 2..=MANY, Lookup, |c| {
         let found = c.args[1..]
             .iter()
             .map(|other| equal(&c.args[0], other))
             .find(|result| *result != Ok(false));
         Ok(found.unwrap_or(Ok(false))?.into())
     }),
-    f(
-        "ne",
-        2..=2,
-        |c| Ok((!equal(&c.args[0], &c.args[1])?).into()),
-    ),
-    f("lt", 2..=2, |c| Ok(order(c)?.is_lt().into())),
-    f("le", 2..=2, |c| Ok(order(c)?.is_le().into())),
-    f("gt", 2..=2, |c| Ok(order(c)?.is_gt().into())),
-    f("ge", 2..=2, |c| Ok(order(c)?.is_ge().into())),
-    f("len", 1..=1, |c| match c.args[0].len() {
+    f("ne", 2..=2, Lookup, |c| {
+        Ok((!equal(&c.args[0], &c.args[1])?).into())
+    }),
+    f("lt", 2..=2, Scan, |c| Ok(order(c)?.is_lt().into())),
+    f("le", 2..=2, Scan, |c| Ok(order(c)?.is_le().into())),
+    f("gt", 2..=2, Scan, |c| Ok(order(c)?.is_gt().into())),
+    f("ge", 2..=2, Scan, |c| Ok(order(c)?.is_ge().into())),
+    f("len", 1..=1, Lookup, |c| match c.args[0].len() {
         Some(length) => Ok(length.into()),
         None => bail!("{} has no length", c.args[0].describe()),
     }),
-    f("index", 1..=MANY, |c| {
+    f("index", 1..=MANY, Lookup, |c| {
         c.args[1..]
             .iter()
             .try_fold(c.args[0].clone(), |value, key| index(&value, key))
     }),
-    f("print", 0..=MANY, |c| Ok(print(c.args)?.into())),
-    f("println", 0..=MANY, |c| {
+    f("print", 0..=MANY, Copy, |c| Ok(print(c.args)?.into())),
+    f("println", 0..=MANY, Copy, |c| {
         Ok((join(c.args, " ")? + "\n").into())
     }),
-    f("printf", 1..=MANY, |c| {
-        Ok(sprintf(&c.text(0)?, &c.args[1..])?.into())
+    f("printf", 1..=MANY, Copy, |c| {
+        Ok(sprintf(&c.text(0)?, &c.args[1..], c.budget)?.into())
     }),
-    f("call", 1..=MANY, |c| {
+    f("call", 1..=MANY, Lookup, |c| {
         bail!("{} is not a function", c.args[0].describe())
     }),
-    f("html", 0..=MANY, |c| {
+    f("html", 0..=MANY, Slow, |c| {
         escape(c, |character| {
             let entities = [
                 ('<', "&lt;"),
@@ -65,7 +64,7 @@ pub(super) static GO: &[Function] = &[
                 .map(|(_, entity)| (*entity).into())
         })
     }),
-    f("js", 0..=MANY, |c| {
+    f("js", 0..=MANY, Slow, |c| {
         escape(c, |character| match character {
             '\\' | '\'' | '"' => Some(format!("\\{character}")),
             '<' | '>' | '&' | '=' | '\0'..' ' | '\u{2028}' | '\u{2029}' => {
@@ -74,7 +73,7 @@ pub(super) static GO: &[Function] = &[
             _ => None,
         })
     }),
-    f("urlquery", 0..=MANY, |c| {
+    f("urlquery", 0..=MANY, Slow, |c| {
         escape(c, |character| match character {
             ' ' => Some("+".into()),
             'a'..='z' | 'A'..='Z' | '0'..='9' | '-' | '_' | '.' | '~' => None,
@@ -90,22 +89,24 @@ pub(super) static GO: &[Function] = &[
 ];
 
 pub(super) static KWOK: &[Function] = &[
-    f("Quote", 1..=1, |c| {
+    f("Quote", 1..=1, Parse, |c| {
         let quoted = |text: &str| quote(text, |character| matches!(character, '<' | '>' | '&'));
         Ok(c.args[0]
             .as_str()
             .map_or_else(|| quoted(&c.args[0].to_json().to_string()), quoted)
             .into())
     }),
-    f("Now StartTime", 0..=0, |c| Ok(c.now.to_string().into())),
-    f("Version", 0..=0, |_| {
+    f("Now StartTime", 0..=0, Lookup, |c| {
+        Ok(c.now.to_string().into())
+    }),
+    f("Version", 0..=0, Lookup, |_| {
         Ok(Val::Str(env!("CARGO_PKG_VERSION")))
     }),
-    f("NodeConditions", 0..=0, |_| {
+    f("NodeConditions", 0..=0, Lookup, |_| {
         Ok(Val::borrowed(&NODE_CONDITIONS))
     }),
-    f("YAML", 1..=2, |c| {
-        let text = kwok_api::yaml::to_string(&c.args[0].to_json());
+    f("YAML", 1..=2, Parse, |c| {
+        let text = kwok_api::yaml::to_string(&to_be_indented(&c.args[0], c.budget)?);
         let levels = if c.args.len() > 1 && c.int(1)? > 0 {
             c.count(1, 2 * (text.lines().count() + 2))?
         } else {

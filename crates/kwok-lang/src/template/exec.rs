@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::function::Call;
 use super::tree::{Callee, Expr, Node, Pipeline};
-use super::value::{Dict, Val};
+use super::value::{Dict, Extent, Val};
 use super::{Functions, Template, sprig};
 use crate::error::{Error, Result, bail};
-use crate::limits::{Budget, check_size, deeper};
+use crate::limits::{Budget, Cost, check_size, deeper};
+use crate::regex::Regexes;
 
 enum Flow {
     Next,
@@ -25,6 +26,7 @@ struct Run<'a, 'r, 'f> {
     now: Timestamp,
     rng: &'r mut dyn RngCore,
     budget: Budget,
+    regexes: Regexes,
     variables: Vec<Val<'a>>,
     /// Every map that a function changed. Only these can form cycles or grow deep unmeasured.
     changed: Vec<Dict<'a>>,
@@ -49,6 +51,7 @@ pub(super) fn render(
         now,
         rng,
         budget: Budget::new(),
+        regexes: Regexes::default(),
         variables: vec![dot.clone()],
         changed: Vec::new(),
         out: String::with_capacity(1024),
@@ -115,6 +118,7 @@ impl<'a> Run<'a, '_, '_> {
                 dot: pipeline,
             } => {
                 let dot = self.pipeline(pipeline, dot, depth)?;
+                self.budget.pay(Cost::Scan, name.len(), 0)?;
                 let outer = std::mem::replace(&mut self.variables, vec![dot.clone()]);
                 self.nodes(&self.template.definitions[name], &dot, depth)
                     .map_err(|error| error.at_line(pipeline.line))?;
@@ -131,7 +135,7 @@ impl<'a> Run<'a, '_, '_> {
             Some(text) => self.out.push_str(text),
             None if value.is_absent() => self.out.push_str("<no value>"),
             None => {
-                self.budget.spend(value.size()?)?;
+                value.pay(Cost::Copy, &self.budget)?;
                 let _ = write!(self.out, "{value}");
             }
         }
@@ -146,6 +150,18 @@ impl<'a> Run<'a, '_, '_> {
         body: &'a [Node],
         depth: usize,
     ) -> Result<bool> {
+        let key_bytes = match value {
+            Val::Dict(dict) => dict.borrow().keys().map(String::len).sum(),
+            Val::JsonMap(fields) => fields.keys().map(String::len).sum(),
+            _ => 0,
+        };
+        let cost = if value.is_map() {
+            Cost::Copy
+        } else {
+            Cost::Lookup
+        };
+        self.budget
+            .pay(cost, key_bytes, 2 * value.len().unwrap_or(0))?;
         let pairs: Box<dyn Iterator<Item = (Val<'a>, Val<'a>)>> = match value {
             Val::Int(count) => Box::new((0..*count).map(|index| (index.into(), index.into()))),
             _ if value.is_list() => Box::new((0i64..).map(Val::from).zip(value.items()?)),
@@ -157,8 +173,6 @@ impl<'a> Run<'a, '_, '_> {
             ),
             other => bail!("range cannot iterate over {}", other.describe()),
         };
-        self.budget
-            .spend(value.len().unwrap_or(0) * crate::limits::ITEM_SIZE)?;
         let mut any = false;
         for (key, item) in pairs {
             any = true;
@@ -189,6 +203,11 @@ impl<'a> Run<'a, '_, '_> {
         }
         let value = value.unwrap_or_default();
         for slot in &pipeline.targets {
+            self.budget.pay(
+                Cost::Lookup,
+                0,
+                4 * slot.saturating_sub(self.variables.len()),
+            )?;
             self.store(*slot, value.clone());
         }
         Ok(value)
@@ -210,11 +229,14 @@ impl<'a> Run<'a, '_, '_> {
             Expr::Float(number) => Val::Float(*number),
             Expr::String(text) => Val::Str(text),
             Expr::Variable(slot) => self.variables.get(*slot).cloned().unwrap_or_default(),
-            Expr::Fields(base, names) => names
-                .iter()
-                .try_fold(self.evaluate(base, dot, None, depth)?, |value, name| {
-                    field(&value, name)
-                })?,
+            Expr::Fields(base, names) => {
+                names
+                    .iter()
+                    .try_fold(self.evaluate(base, dot, None, depth)?, |value, name| {
+                        self.budget.pay(Cost::Copy, name.len(), 1)?;
+                        field(&value, name)
+                    })?
+            }
             Expr::Group(pipeline) => self.pipeline(pipeline, dot, deeper(depth)?)?,
             Expr::Call(callee, arguments) => self.call(callee, arguments, dot, piped, depth)?,
         })
@@ -237,34 +259,31 @@ impl<'a> Run<'a, '_, '_> {
             args.push(value);
         }
         args.extend(piped);
-        let measure = |args: &[Val]| {
-            self.budget
-                .value(args.iter().map(Val::size).sum::<Result<usize>>()?)
-        };
-        let result = match callee {
+        let (result, cost) = match callee {
             Callee::StopAt(_) => return Ok(args.pop().unwrap_or_default()),
             Callee::Library(function) => {
-                measure(&args)?;
+                Extent::of(&args, function.cost)?.pay(function.cost, &self.budget)?;
                 let mut call = Call {
                     args: &args,
                     now: self.now,
                     rng: self.rng,
                     budget: &self.budget,
+                    regexes: &self.regexes,
                     changed: &mut self.changed,
                 };
-                (function.run)(&mut call).map_err(|error| error.within(function.name()))?
+                let result =
+                    (function.run)(&mut call).map_err(|error| error.within(function.name()))?;
+                (result, function.cost.min(Cost::Copy))
             }
             Callee::Supplied(name) => {
-                // As one list, so that data which is about to be copied is measured in full.
-                measure(&[args.iter().cloned().collect()])?;
+                Extent::of(&args, Cost::Scan)?.pay(Cost::Scan, &self.budget)?;
                 let args: Vec<Value> = args.iter().map(Val::to_json).collect();
-                Val::copied(
-                    &(self.functions)(name, &args)
-                        .map_err(|message| Error::new(message).within(name))?,
-                )
+                let result = (self.functions)(name, &args)
+                    .map_err(|message| Error::new(message).within(name))?;
+                (Val::copied(&result), Cost::Copy)
             }
         };
-        self.budget.spend(result.size()?)?;
+        result.pay(cost, &self.budget)?;
         Ok(result)
     }
 }

@@ -8,7 +8,8 @@ use rand::RngCore;
 
 use super::value::{Dict, Val};
 use crate::error::{Error, Result, bail};
-use crate::limits::{Budget, check_size};
+use crate::limits::{Budget, Cost};
+use crate::regex::Regexes;
 
 /// For an arity without an upper end.
 pub(super) const MANY: usize = usize::MAX;
@@ -18,7 +19,9 @@ type Run = for<'a> fn(&mut Call<'a, '_>) -> Result<Val<'a>>;
 pub(super) struct Function {
     /// Its name, then any aliases, separated by spaces.
     names: &'static str,
-    arity: RangeInclusive<usize>,
+    pub(super) arity: RangeInclusive<usize>,
+    /// Paid for the arguments before `run` is called.
+    pub(super) cost: Cost,
     pub(super) run: Run,
 }
 
@@ -26,9 +29,15 @@ pub(super) struct Function {
 pub(super) const fn function(
     names: &'static str,
     arity: RangeInclusive<usize>,
+    cost: Cost,
     run: Run,
 ) -> Function {
-    Function { names, arity, run }
+    Function {
+        names,
+        arity,
+        cost,
+        run,
+    }
 }
 
 pub(super) struct Call<'a, 'c> {
@@ -36,6 +45,7 @@ pub(super) struct Call<'a, 'c> {
     pub(super) now: Timestamp,
     pub(super) rng: &'c mut dyn RngCore,
     pub(super) budget: &'c Budget,
+    pub(super) regexes: &'c Regexes,
     pub(super) changed: &'c mut Vec<Dict<'a>>,
 }
 
@@ -45,17 +55,26 @@ impl<'c> Call<'_, 'c> {
     }
 
     pub(super) fn int(&self, index: usize) -> Result<i64> {
+        self.args[index].pay(Cost::Parse, self.budget)?;
         match &self.args[index] {
             number if number.as_number().is_some() => Ok(number.to_int()),
             other => bail!("expected an integer, found {}", other.describe()),
         }
     }
 
+    /// Any value as text, for a function that has not paid for looking inside its arguments.
+    pub(super) fn printed(&self, value: &Val) -> Result<String> {
+        value.pay(Cost::Copy, self.budget)?;
+        Ok(value.to_string())
+    }
+
     /// A number of things of `size` each that the function is about to build.
     pub(super) fn count(&self, index: usize, size: usize) -> Result<usize> {
         let count =
             usize::try_from(self.int(index)?).map_err(|_| Error::new("the count is negative"))?;
-        check_size(count.saturating_mul(size)).map(|()| count)
+        self.budget
+            .value(count.saturating_mul(size))
+            .map(|()| count)
     }
 }
 

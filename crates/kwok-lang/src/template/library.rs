@@ -1,15 +1,24 @@
 //! Finds a template function by its name.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use super::function::Function;
 use super::{builtins, sprig};
 use crate::error::{Result, bail, did_you_mean};
 
-fn all() -> impl Iterator<Item = &'static Function> {
+pub(super) fn all() -> impl Iterator<Item = &'static Function> {
     [builtins::GO, builtins::KWOK]
         .into_iter()
         .chain(sprig::groups())
         .flatten()
 }
+
+static BY_NAME: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
+    all()
+        .flat_map(|function| function.names().map(move |name| (name, function)))
+        .collect()
+});
 
 /// `others` are the caller's functions, which may be the nearest name.
 pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
@@ -21,7 +30,7 @@ pub(super) fn find(name: &str, others: &[&str]) -> Result<&'static Function> {
             .then(|| first.to_lowercase() + rest)
     });
     let wanted = plain.as_deref().unwrap_or(name);
-    if let Some(function) = all().find(|function| function.names().any(|name| name == wanted)) {
+    if let Some(function) = BY_NAME.get(wanted) {
         return Ok(function);
     }
     if let Some(kinds) = crate::host_functions::kind_offering(name) {

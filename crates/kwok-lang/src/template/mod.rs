@@ -4,6 +4,8 @@
 //! source and the budget of the render.
 
 mod builtins;
+#[cfg(test)]
+mod cost_tests;
 mod exec;
 mod function;
 mod lex;
@@ -25,6 +27,7 @@ use serde_json::Value;
 
 use self::tree::Node;
 use crate::error::{Error, Result};
+use crate::limits::{ITEM_SIZE, MAX_SIZE, check_size};
 
 /// Answers calls of the functions named in [`Template::compile`].
 pub type Functions<'a> = dyn FnMut(&str, &[Value]) -> Result<Value, String> + 'a;
@@ -62,7 +65,14 @@ impl Template {
         rng: &mut dyn RngCore,
     ) -> Result<Value> {
         let text = self.render(dot, functions, now, rng)?;
-        kwok_api::yaml::parse(&text).map_err(|error| {
+        check_yaml_items(&text)?;
+        kwok_api::yaml::parse_within(&text, MAX_SIZE).map_err(|(error, at_limit)| {
+            if at_limit {
+                return Error::limit(format_args!(
+                    "size or nesting for the rendered YAML: {}",
+                    error.message
+                ));
+            }
             let line: String = text
                 .lines()
                 .nth(error.line.saturating_sub(1))
@@ -77,4 +87,14 @@ impl Template {
             ))
         })
     }
+}
+
+/// A few bytes of YAML can make a list or map, which takes a hundred times that in memory.
+fn check_yaml_items(text: &str) -> Result<()> {
+    if text.len() * ITEM_SIZE <= MAX_SIZE {
+        return Ok(());
+    }
+    let starts_item =
+        |pair: &&[u8]| matches!(pair, [b',' | b'\n' | b'[' | b'{', _] | [b'-' | b'?', b' ']);
+    check_size(text.as_bytes().windows(2).filter(starts_item).count() * ITEM_SIZE)
 }

@@ -11,6 +11,9 @@ use super::tree::{Arm, Callee, Expr, Node, Pipeline};
 use crate::error::{Error, Result, bail, did_you_mean};
 use crate::limits::deeper;
 
+/// In scope at one point.
+const MAX_VARIABLES: usize = 10_000;
+
 type Tokens<'s> = Peekable<IntoIter<Token<'s>>>;
 
 struct Parser<'s> {
@@ -232,6 +235,9 @@ impl<'s> Parser<'s> {
         }
         if declares {
             self.variables.extend(&names);
+            if self.variables.len() > MAX_VARIABLES {
+                return Err(Error::limit(format_args!("{MAX_VARIABLES} variables")));
+            }
         }
         let targets = names
             .iter()

@@ -7,7 +7,7 @@ use super::text::append;
 use super::value::Val;
 use crate::error::Result;
 use crate::go::{format_float, quote, two_digit_exponent};
-use crate::limits::check_size;
+use crate::limits::{Budget, Cost, check_size};
 
 /// The most digits that Rust's formatter takes, and far more than a float has.
 const MAX_PRECISION: usize = 1000;
@@ -20,7 +20,8 @@ struct Verb {
     letter: char,
 }
 
-pub(super) fn sprintf(format: &str, args: &[Val]) -> Result<String> {
+pub(super) fn sprintf(format: &str, args: &[Val], budget: &Budget) -> Result<String> {
+    budget.pay(Cost::Parse, format.len(), 0)?;
     let mut out = String::new();
     let mut chars = format.chars().peekable();
     let (mut next, mut reordered) = (0, false);
@@ -33,18 +34,24 @@ pub(super) fn sprintf(format: &str, args: &[Val]) -> Result<String> {
             flags: std::iter::from_fn(|| chars.next_if(|c| "+-# 0".contains(*c))).collect(),
             ..Verb::default()
         };
-        let mut amount = |chars: &mut Peekable<Chars>| match chars.next_if_eq(&'*') {
-            Some(_) => {
-                next += 1;
-                args.get(next - 1)
-                    .and_then(|arg| usize::try_from(arg.to_int()).ok())
-                    .unwrap_or(0)
+        let mut amount = |chars: &mut Peekable<Chars>| -> Result<usize> {
+            if chars.next_if_eq(&'*').is_none() {
+                return Ok(digits(chars));
             }
-            None => digits(chars),
+            next += 1;
+            let Some(arg) = args.get(next - 1) else {
+                return Ok(0);
+            };
+            arg.pay(Cost::Parse, budget)?;
+            Ok(usize::try_from(arg.to_int()).unwrap_or(0))
         };
-        verb.width = amount(&mut chars);
-        verb.precision = chars.next_if_eq(&'.').map(|_| amount(&mut chars));
+        verb.width = amount(&mut chars)?;
+        verb.precision = chars
+            .next_if_eq(&'.')
+            .map(|_| amount(&mut chars))
+            .transpose()?;
         check_size(verb.width)?;
+        budget.pay(Cost::Copy, verb.width, 4)?;
         if chars.next_if_eq(&'[').is_some() {
             (next, reordered) = (digits(&mut chars).saturating_sub(1).min(args.len()), true);
             chars.next_if_eq(&']');
@@ -55,7 +62,22 @@ pub(super) fn sprintf(format: &str, args: &[Val]) -> Result<String> {
             (Some(letter), None) => format!("%!{letter}(MISSING)"),
             (Some(letter), Some(arg)) => {
                 (verb.letter, next) = (letter, next + 1);
-                verb.format(arg)
+                // One argument can be named any number of times.
+                match (letter, verb.precision, arg.as_str()) {
+                    ('s' | 'v', None, Some(text)) if verb.width == 0 => {
+                        budget.spend(text.len())?;
+                        text.to_owned()
+                    }
+                    _ => {
+                        arg.pay(Cost::Parse, budget)?;
+                        budget.pay(
+                            Cost::Slow,
+                            verb.precision.unwrap_or(0).min(MAX_PRECISION),
+                            0,
+                        )?;
+                        verb.format(arg)
+                    }
+                }
             }
         };
         append(&mut out, &text)?;

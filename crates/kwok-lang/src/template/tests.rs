@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::Template;
 use crate::error::Result;
-use crate::testing::fixed_rng;
+use crate::testing::{fixed_rng, lines};
 
 fn data() -> Value {
     json!({"name": "web", "n": 3, "zero": 0, "half": 0.5, "nothing": null, "list": ["a", "b", "c"],
@@ -22,20 +22,13 @@ fn render(text: &str) -> Result<String> {
 
 /// Each line is a template, ` => `, and its output, in which `\n` is written `~`.
 fn check(cases: &str) {
-    let wrong = |case: &&str| {
+    let wrong = |case: &str| {
         let (text, expected) = case.rsplit_once(" => ").unwrap();
         let output = render(text).map(|output| output.replace('\n', "~"));
         (output.as_deref() != Ok(expected)).then(|| format!("{case}, but got {output:?}"))
     };
-    let failures: Vec<_> = lines(cases).iter().filter_map(wrong).collect();
+    let failures: Vec<_> = lines(cases).filter_map(wrong).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-fn lines(text: &str) -> Vec<&str> {
-    text.lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect()
 }
 
 #[test]
@@ -113,6 +106,7 @@ fn sprig_text() {
         {{ quote .name .absent 1 }} {{ squote "a" }} {{ cat "a" 1 }} {{ replace " " "-" "a b" }} {{ plural "one" "many" 2 }} => "web" "1" 'a' a 1 a-b many
         {{ join "," .list }} {{ splitList "/" "a/b" }} {{ (split "/" "a/b")._1 }} {{ (splitn "/" 2 "a/b/c")._1 }} {{ sortAlpha (list 2 10) }} => a,b,c [a b] b b/c [10 2]
         {{ regexMatch "^w" .name }} {{ regexFindAll "[2,4]" "1234" -1 }} {{ regexReplaceAll "a(x*)b" "-ab-axxb-" "${1}W" }} {{ mustRegexSplit "z+" "pizza" -1 }} => true [2 4] -W-xxW- [pi a]
+        {{ regexFind "\\w+" "é1_a" }} {{ regexSplit "," "a,b,c" 2 }} {{ regexSplit "," "a" 0 }} {{ regexReplaceAllLiteral "\\b" "ab c" "$1" }} => 1_a [a b,c] [] $1ab$1 $1c$1
         {{ base "a/b.c" }} {{ dir "a/b/c" }} {{ ext "a.b/c.d" }} {{ clean "/a/../../b/" }} {{ dir "a" }} => b.c a/b .d /b .
         {{ len (randAlphaNum 7) }} {{ regexMatch "^[0-9]{4}$" (randNumeric 4) }} {{ len uuidv4 }} {{ randInt 4 5 }} => 7 true 36 4
         {{ b64enc "hi" }} {{ b64dec "aGk=" }} {{ b32enc "foobar" }} {{ b32dec "MZXW6YTBOI======" }} {{ adler32sum "Wikipedia" }} => aGk= hi MZXW6YTBOI====== foobar 300286872
@@ -214,7 +208,7 @@ fn loops_and_explosions_stop_at_a_limit() {
         {{ $top := dict }}{{ $d := $top }}{{ range 15000 }}{{ $n := dict }}{{ $_ := set $d "n" $n }}{{ $d = $n }}{{ end }}{{ $top }}
         {{ $s := repeat 1000000 "x" }}{{ replace "x" $s $s }}
     "#;
-    for text in lines(cases).into_iter().chain([nested.as_str()]) {
+    for text in lines(cases).chain([nested.as_str()]) {
         let error = render(text).unwrap_err();
         assert!(error.is_limit(), "{text}: {error}");
     }

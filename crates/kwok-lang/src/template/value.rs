@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use crate::error::{Result, bail};
 use crate::go::{format_float, parse_integer};
-use crate::limits::{ITEM_SIZE, check_size, deeper, json_size};
+use crate::limits::{Budget, Cost, ITEM_SIZE, check_size, deeper};
 
 pub(super) type Entries<'a> = BTreeMap<String, Val<'a>>;
 pub(super) type Dict<'a> = Rc<RefCell<Entries<'a>>>;
@@ -67,7 +67,7 @@ impl<'a> Val<'a> {
         Self::Dict(Rc::new(RefCell::new(entries.into_iter().collect())))
     }
 
-    /// Only for values whose [`Self::size`] has been taken, which refuses cycles.
+    /// Only for values that have been paid for, which refuses cycles.
     pub(super) fn to_json(&self) -> Value {
         match self {
             Self::Missing | Self::Nil => Value::Null,
@@ -91,34 +91,9 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The size when written out in full. Fails past the limits of size and depth.
-    pub(super) fn size(&self) -> Result<usize> {
-        let mut total = 0;
-        self.add_size(&mut total, 0)?;
-        Ok(total)
-    }
-
-    fn add_size(&self, total: &mut usize, depth: usize) -> Result<()> {
-        *total += ITEM_SIZE + self.as_str().map_or(0, str::len);
-        match self {
-            Self::List(items) => items
-                .iter()
-                .try_for_each(|item| item.add_size(total, deeper(depth)?))?,
-            Self::Dict(dict) => dict.borrow().iter().try_for_each(|(key, value)| {
-                *total += key.len();
-                value.add_size(total, deeper(depth)?)
-            })?,
-            // The data is bounded already, and is measured only where a template can multiply it.
-            Self::JsonList(items) if depth > 0 => {
-                *total += items.iter().map(json_size).sum::<usize>()
-            }
-            Self::JsonMap(fields) if depth > 0 => {
-                *total += fields.values().map(json_size).sum::<usize>()
-            }
-            Self::JsonList(_) | Self::JsonMap(_) => *total += self.len().unwrap_or(0) * ITEM_SIZE,
-            _ => {}
-        }
-        check_size(*total)
+    /// Pays for this value at a function's rate. Fails past the limits of size and depth.
+    pub(super) fn pay(&self, cost: Cost, budget: &Budget) -> Result<()> {
+        Extent::of(std::slice::from_ref(self), cost)?.pay(cost, budget)
     }
 
     pub(super) fn is_absent(&self) -> bool {
@@ -268,23 +243,73 @@ impl<'a> Val<'a> {
     }
 }
 
+/// What values hold when written out in full.
+#[derive(Default)]
+pub(super) struct Extent {
+    bytes: usize,
+    items: usize,
+}
+
+impl Extent {
+    /// Fails past the limits of size and depth. The data is bounded already, so for a mere lookup
+    /// only its top level counts.
+    pub(super) fn of(values: &[Val], cost: Cost) -> Result<Self> {
+        let mut extent = Self::default();
+        for value in values {
+            extent.add(value, 0, cost > Cost::Lookup)?;
+        }
+        Ok(extent)
+    }
+
+    fn add(&mut self, value: &Val, depth: usize, into_data: bool) -> Result<()> {
+        self.items += 1;
+        self.bytes += value.as_str().map_or(0, str::len);
+        match value {
+            Val::List(items) => items
+                .iter()
+                .try_for_each(|item| self.add(item, deeper(depth)?, true))?,
+            Val::Dict(dict) => dict.borrow().iter().try_for_each(|(key, item)| {
+                self.bytes += key.len();
+                self.add(item, deeper(depth)?, true)
+            })?,
+            // The depth of data is not the template's doing.
+            Val::JsonList(items) if into_data => items
+                .iter()
+                .try_for_each(|item| self.add(&Val::borrowed(item), depth, true))?,
+            Val::JsonMap(fields) if into_data => fields.iter().try_for_each(|(key, field)| {
+                self.bytes += key.len();
+                self.add(&Val::borrowed(field), depth, true)
+            })?,
+            Val::JsonList(_) | Val::JsonMap(_) => self.items += value.len().unwrap_or(0),
+            _ => {}
+        }
+        check_size(self.bytes + self.items * ITEM_SIZE)
+    }
+
+    pub(super) fn pay(&self, cost: Cost, budget: &Budget) -> Result<()> {
+        budget.pay(cost, self.bytes, self.items)
+    }
+}
+
 /// As `%v`.
 impl fmt::Display for Val<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut spaced = |open: &str, parts: Vec<String>| write!(f, "{open}{}]", parts.join(" "));
+        let space = |index: usize| if index > 0 { " " } else { "" };
         match self {
-            Self::List(_) | Self::JsonList(_) => spaced(
-                "[",
-                self.items().iter().flatten().map(Self::to_string).collect(),
-            ),
-            Self::Dict(_) | Self::JsonMap(_) => spaced(
-                "map[",
-                self.entries()
-                    .iter()
-                    .flatten()
-                    .map(|(key, value)| format!("{key}:{value}"))
-                    .collect(),
-            ),
+            Self::List(_) | Self::JsonList(_) => {
+                f.write_str("[")?;
+                for (index, item) in self.items().iter().flatten().enumerate() {
+                    write!(f, "{}{item}", space(index))?;
+                }
+                f.write_str("]")
+            }
+            Self::Dict(_) | Self::JsonMap(_) => {
+                f.write_str("map[")?;
+                for (index, (key, value)) in self.entries().iter().flatten().enumerate() {
+                    write!(f, "{}{key}:{value}", space(index))?;
+                }
+                f.write_str("]")
+            }
             Self::Missing | Self::Nil => f.write_str("<nil>"),
             Self::Bool(flag) => flag.fmt(f),
             Self::Int(number) => number.fmt(f),

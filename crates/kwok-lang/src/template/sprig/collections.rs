@@ -4,76 +4,84 @@ use std::cell::RefMut;
 use std::collections::HashSet;
 
 use crate::error::{Error, Result, bail};
+use crate::limits::Cost::{Copy, Lookup, Scan};
 use crate::template::function::{Call, Function, MANY, function as f};
 use crate::template::value::{Dict, Entries, Val};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    f("default", 1..=MANY, |c| {
+    f("default", 1..=MANY, Lookup, |c| {
         Ok(c.args
             .get(1)
             .filter(|given| given.is_true())
             .unwrap_or(&c.args[0])
             .clone())
     }),
-    f("empty", 1..=1, |c| Ok((!c.args[0].is_true()).into())),
-    f("coalesce", 0..=MANY, |c| {
+    f(
+        "empty",
+        1..=1,
+        Lookup,
+        |c| Ok((!c.args[0].is_true()).into()),
+    ),
+    f("coalesce", 0..=MANY, Lookup, |c| {
         Ok(c.args
             .iter()
             .find(|arg| arg.is_true())
             .cloned()
             .unwrap_or_default())
     }),
-    f("all", 0..=MANY, |c| {
+    f("all", 0..=MANY, Lookup, |c| {
         Ok(c.args.iter().all(Val::is_true).into())
     }),
-    f("any", 0..=MANY, |c| {
+    f("any", 0..=MANY, Lookup, |c| {
         Ok(c.args.iter().any(Val::is_true).into())
     }),
-    f("ternary", 3..=3, |c| {
+    f("ternary", 3..=3, Lookup, |c| {
         Ok(c.args[usize::from(!c.args[2].is_true())].clone())
     }),
-    f("fail", 1..=1, |c| Err(Error::new(c.text(0)?))),
-    f("typeOf", 1..=1, |c| Ok(Val::Str(c.args[0].go_type()))),
-    f("kindOf", 1..=1, |c| Ok(Val::Str(c.args[0].kind()))),
-    f("typeIs typeIsLike", 2..=2, |c| {
+    f("fail", 1..=1, Copy, |c| Err(Error::new(c.text(0)?))),
+    f("typeOf", 1..=1, Lookup, |c| {
+        Ok(Val::Str(c.args[0].go_type()))
+    }),
+    f("kindOf", 1..=1, Lookup, |c| Ok(Val::Str(c.args[0].kind()))),
+    f("typeIs typeIsLike", 2..=2, Lookup, |c| {
         Ok((c.text(0)? == c.args[1].go_type()).into())
     }),
-    f("kindIs", 2..=2, |c| {
+    f("kindIs", 2..=2, Lookup, |c| {
         Ok((c.text(0)? == c.args[1].kind()).into())
     }),
-    f("deepEqual", 2..=2, |c| {
+    f("deepEqual", 2..=2, Copy, |c| {
         Ok(c.args[0].deep_equals(&c.args[1]).into())
     }),
-    f("deepCopy", 1..=1, |c| Ok(deep_copy(&c.args[0]))),
-    f("list tuple", 0..=MANY, |c| {
+    f("deepCopy", 1..=1, Copy, |c| Ok(deep_copy(&c.args[0]))),
+    f("list tuple", 0..=MANY, Lookup, |c| {
         Ok(c.args.iter().cloned().collect())
     }),
-    f("first", 1..=1, |c| {
+    f("first", 1..=1, Lookup, |c| {
         Ok(c.args[0].items()?.first().cloned().unwrap_or_default())
     }),
-    f("last", 1..=1, |c| {
+    f("last", 1..=1, Lookup, |c| {
         Ok(c.args[0].items()?.pop().unwrap_or_default())
     }),
-    f("rest", 1..=1, |c| {
+    f("rest", 1..=1, Lookup, |c| {
         Ok(c.args[0].items()?.into_iter().skip(1).collect())
     }),
-    f("initial", 1..=1, |c| {
+    f("initial", 1..=1, Lookup, |c| {
         Ok(c.args[0].items()?.into_iter().rev().skip(1).rev().collect())
     }),
-    f("append push", 2..=2, |c| {
+    f("append push", 2..=2, Lookup, |c| {
         Ok(c.args[0]
             .items()?
             .into_iter()
             .chain([c.args[1].clone()])
             .collect())
     }),
-    f("prepend", 2..=2, |c| {
+    f("prepend", 2..=2, Lookup, |c| {
         Ok([c.args[1].clone()]
             .into_iter()
             .chain(c.args[0].items()?)
             .collect())
     }),
-    f("concat", 0..=MANY, |c| {
+    f("concat", 0..=MANY, Lookup, |c| {
         Ok(c.args
             .iter()
             .map(Val::items)
@@ -82,17 +90,17 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .flatten()
             .collect())
     }),
-    f("reverse", 1..=1, |c| {
+    f("reverse", 1..=1, Lookup, |c| {
         Ok(c.args[0].items()?.into_iter().rev().collect())
     }),
-    f("compact", 1..=1, |c| {
+    f("compact", 1..=1, Lookup, |c| {
         Ok(c.args[0]
             .items()?
             .into_iter()
             .filter(Val::is_true)
             .collect())
     }),
-    f("uniq", 1..=1, |c| {
+    f("uniq", 1..=1, Scan, |c| {
         let mut seen = HashSet::new();
         Ok(c.args[0]
             .items()?
@@ -100,7 +108,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .filter(|item| seen.insert(item.to_json()))
             .collect())
     }),
-    f("without", 1..=MANY, |c| {
+    f("without", 1..=MANY, Scan, |c| {
         let unwanted: HashSet<_> = c.args[1..].iter().map(Val::to_json).collect();
         Ok(c.args[0]
             .items()?
@@ -108,7 +116,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .filter(|item| !unwanted.contains(&item.to_json()))
             .collect())
     }),
-    f("has", 2..=2, |c| {
+    f("has", 2..=2, Copy, |c| {
         let wanted = c.args[0].to_json();
         Ok((!c.args[1].is_absent()
             && c.args[1]
@@ -117,33 +125,37 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 .any(|item| item.to_json() == wanted))
         .into())
     }),
-    f("slice", 1..=3, slice),
-    f("chunk", 2..=2, |c| {
+    f("slice", 1..=3, Lookup, slice),
+    f("chunk", 2..=2, Copy, |c| {
         Ok(c.args[1]
             .items()?
             .chunks(c.count(0, 0)?.max(1))
             .map(|chunk| Val::List(chunk.into()))
             .collect())
     }),
-    f("dict", 0..=MANY, |c| {
-        Ok(Val::dict(c.args.chunks(2).map(|pair| {
-            (
-                pair[0].to_string(),
+    f("dict", 0..=MANY, Lookup, |c| {
+        let entry = |pair: &[_]| {
+            Ok((
+                c.printed(&pair[0])?,
                 pair.get(1).cloned().unwrap_or(Val::Str("")),
-            )
-        })))
+            ))
+        };
+        Ok(Val::dict(
+            c.args.chunks(2).map(entry).collect::<Result<Vec<_>>>()?,
+        ))
     }),
-    f("get", 2..=2, |c| {
+    f("get", 2..=2, Lookup, |c| {
         Ok(c.args[0].get(&c.text(1)?).unwrap_or(Val::Str("")))
     }),
-    f("hasKey", 2..=2, |c| {
+    f("hasKey", 2..=2, Lookup, |c| {
         Ok(c.args[0].get(&c.text(1)?).is_some().into())
     }),
-    f("pluck", 1..=MANY, |c| {
-        c.text(0)
-            .map(|key| c.args[1..].iter().filter_map(|map| map.get(&key)).collect())
+    f("pluck", 1..=MANY, Lookup, |c| {
+        let key = c.text(0)?;
+        c.budget.spend(key.len() * c.args.len())?;
+        Ok(c.args[1..].iter().filter_map(|map| map.get(&key)).collect())
     }),
-    f("keys", 0..=MANY, |c| {
+    f("keys", 0..=MANY, Copy, |c| {
         Ok(c.args
             .iter()
             .map(Val::entries)
@@ -152,39 +164,45 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .flat_map(Entries::into_keys)
             .collect())
     }),
-    f("values", 1..=1, |c| {
+    f("values", 1..=1, Copy, |c| {
         Ok(c.args[0].entries()?.into_values().collect())
     }),
-    f("pick", 1..=MANY, |c| filter_keys(c, true)),
-    f("omit", 1..=MANY, |c| filter_keys(c, false)),
-    f("dig", 3..=MANY, |c| {
+    f("pick", 1..=MANY, Scan, |c| filter_keys(c, true)),
+    f("omit", 1..=MANY, Scan, |c| filter_keys(c, false)),
+    f("dig", 3..=MANY, Lookup, |c| {
         let (keys, rest) = c.args.split_at(c.args.len() - 2);
+        let keys = keys
+            .iter()
+            .map(|key| c.printed(key))
+            .collect::<Result<Vec<_>>>()?;
         Ok(keys
             .iter()
-            .try_fold(rest[1].clone(), |map, key| map.get(&key.to_string()))
+            .try_fold(rest[1].clone(), |map, key| map.get(key))
             .unwrap_or_else(|| rest[0].clone()))
     }),
-    f("set", 3..=3, |c| {
+    f("set", 3..=3, Lookup, |c| {
         change(&c.args[0], c.changed)?.insert(c.text(1)?.into_owned(), c.args[2].clone());
         Ok(c.args[0].clone())
     }),
-    f("unset", 2..=2, |c| {
+    f("unset", 2..=2, Lookup, |c| {
         change(&c.args[0], c.changed)?.remove(&*c.text(1)?);
         Ok(c.args[0].clone())
     }),
-    f("merge", 1..=MANY, |c| {
+    f("merge", 1..=MANY, Copy, |c| {
         merge_all(c, |existing| !existing.is_true())
     }),
-    f("mergeOverwrite", 1..=MANY, |c| merge_all(c, |_| true)),
+    f("mergeOverwrite", 1..=MANY, Copy, |c| merge_all(c, |_| true)),
 ];
 
 fn deep_copy<'a>(value: &Val<'a>) -> Val<'a> {
-    match (value.items(), value.entries()) {
-        (Ok(items), _) => items.iter().map(deep_copy).collect(),
-        (_, Ok(entries)) if value.is_map() => Val::dict(
-            entries
-                .iter()
-                .map(|(key, entry)| (key.clone(), deep_copy(entry))),
+    match value {
+        _ if value.is_list() => value.items().iter().flatten().map(deep_copy).collect(),
+        _ if value.is_map() => Val::dict(
+            value
+                .entries()
+                .into_iter()
+                .flatten()
+                .map(|(key, entry)| (key, deep_copy(&entry))),
         ),
         _ => value.clone(),
     }

@@ -5,46 +5,54 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::error::{Error, Result, bail};
 use crate::go::{format_duration, parse_duration};
+use crate::limits::Cost::{Lookup, Parse, Slow};
 use crate::template::function::{Call, Function, function as f};
 use crate::template::value::Val;
 
 const SECOND: i128 = 1_000_000_000;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    f("now", 0..=0, |c| Ok(c.now.into())),
-    f("date", 2..=2, |c| format(&c.text(0)?, time(c, 1)?, "UTC")),
-    f("dateInZone date_in_zone", 3..=3, |c| {
+    f("now", 0..=0, Lookup, |c| Ok(c.now.into())),
+    f("date", 2..=2, Slow, |c| {
+        format(&c.text(0)?, time(c, 1)?, "UTC")
+    }),
+    f("dateInZone date_in_zone", 3..=3, Slow, |c| {
         format(&c.text(0)?, time(c, 1)?, &c.text(2)?)
     }),
-    f("htmlDate", 1..=1, |c| {
+    f("htmlDate", 1..=1, Parse, |c| {
         format("2006-01-02", time(c, 0)?, "UTC")
     }),
-    f("htmlDateInZone", 2..=2, |c| {
+    f("htmlDateInZone", 2..=2, Parse, |c| {
         format("2006-01-02", time(c, 0)?, &c.text(1)?)
     }),
-    f("unixEpoch", 1..=1, |c| {
+    f("unixEpoch", 1..=1, Parse, |c| {
         Ok(time(c, 0)?.as_second().to_string().into())
     }),
-    f("dateModify date_modify must_date_modify", 2..=2, |c| {
-        let change = kwok_api::duration::parse_signed(&c.text(0)?).map_err(described)?;
-        Ok(time(c, 1)?.checked_add(change).map_err(described)?.into())
-    }),
-    f("toDate", 2..=2, |c| {
+    f(
+        "dateModify date_modify must_date_modify",
+        2..=2,
+        Parse,
+        |c| {
+            let change = kwok_api::duration::parse_signed(&c.text(0)?).map_err(described)?;
+            Ok(time(c, 1)?.checked_add(change).map_err(described)?.into())
+        },
+    ),
+    f("toDate", 2..=2, Slow, |c| {
         parse(&c.text(0)?, &c.text(1)?)
             .map(Val::Time)
             .map_err(described)
     }),
-    f("ago", 1..=1, |c| {
+    f("ago", 1..=1, Parse, |c| {
         let elapsed = c
             .now
             .duration_since(time(c, 0)?)
             .saturating_add(SignedDuration::from_millis(500));
         Ok(format_duration(i128::from(elapsed.as_secs()) * SECOND).into())
     }),
-    f("duration", 1..=1, |c| {
+    f("duration", 1..=1, Parse, |c| {
         Ok(format_duration(i128::from(c.args[0].to_int()) * SECOND).into())
     }),
-    f("durationRound", 1..=1, |c| {
+    f("durationRound", 1..=1, Parse, |c| {
         let nanoseconds = match &c.args[0] {
             Val::Time(time) => c.now.duration_since(*time).as_nanos(),
             other => other

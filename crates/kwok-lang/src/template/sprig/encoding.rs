@@ -6,7 +6,9 @@ use ring::digest;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::limits::Cost::{Lookup, Parse, Scan, Slow};
 use crate::template::function::{Call, Function, function as f};
+use crate::template::text::to_be_indented;
 use crate::template::value::Val;
 
 const BASE32: &[u8; 32] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
@@ -14,35 +16,36 @@ const URL: &str = r"^(?:(?<scheme>[^:/?#]+):)?(?://(?:(?<userinfo>[^/?#]*)@)?(?<
 
 pub(super) static FUNCTIONS: &[Function] =
     &[
-        f("toRawJson", 1..=1, |c| {
+        f("toRawJson", 1..=1, Parse, |c| {
             Ok(c.args[0].to_json().to_string().into())
         }),
-        f("toJson", 1..=1, |c| {
+        f("toJson", 1..=1, Parse, |c| {
             Ok(escape_html(&c.args[0].to_json().to_string()).into())
         }),
-        f("toPrettyJson", 1..=1, |c| {
-            Ok(escape_html(&format!("{:#}", c.args[0].to_json())).into())
+        f("toPrettyJson", 1..=1, Parse, |c| {
+            Ok(escape_html(&format!("{:#}", to_be_indented(&c.args[0], c.budget)?)).into())
         }),
-        f("fromJson", 1..=1, |c| {
+        f("fromJson", 1..=1, Scan, |c| {
+            crate::json_text::admit(c.text(0)?.as_bytes(), c.budget)?;
             Ok(serde_json::from_str::<Value>(&c.text(0)?)
                 .map_or(Val::Nil, |value| Val::copied(&value)))
         }),
-        f("b64enc", 1..=1, |c| {
+        f("b64enc", 1..=1, Scan, |c| {
             Ok(STANDARD.encode(&*c.text(0)?).into())
         }),
-        f("b64dec", 1..=1, |c| {
+        f("b64dec", 1..=1, Scan, |c| {
             decoded(STANDARD.decode(&*c.text(0)?).ok())
         }),
-        f("b32enc", 1..=1, |c| {
+        f("b32enc", 1..=1, Slow, |c| {
             Ok(to_base32(c.text(0)?.as_bytes()).into())
         }),
-        f("b32dec", 1..=1, |c| decoded(from_base32(&c.text(0)?))),
-        f("sha1sum", 1..=1, |c| {
+        f("b32dec", 1..=1, Slow, |c| decoded(from_base32(&c.text(0)?))),
+        f("sha1sum", 1..=1, Parse, |c| {
             hash(c, &digest::SHA1_FOR_LEGACY_USE_ONLY)
         }),
-        f("sha256sum", 1..=1, |c| hash(c, &digest::SHA256)),
-        f("sha512sum", 1..=1, |c| hash(c, &digest::SHA512)),
-        f("adler32sum", 1..=1, |c| {
+        f("sha256sum", 1..=1, Parse, |c| hash(c, &digest::SHA256)),
+        f("sha512sum", 1..=1, Parse, |c| hash(c, &digest::SHA512)),
+        f("adler32sum", 1..=1, Parse, |c| {
             let sums = |(low, high): (u32, u32), byte| {
                 (
                     (low + u32::from(byte)) % 65521,
@@ -52,25 +55,32 @@ pub(super) static FUNCTIONS: &[Function] =
             let (low, high) = c.text(0)?.bytes().fold((1, 0), sums);
             Ok((high << 16 | low).to_string().into())
         }),
-        f("randBytes", 1..=1, |c| {
+        f("randBytes", 1..=1, Lookup, |c| {
             let mut bytes = vec![0; c.count(0, 2)?];
+            c.budget.pay(Parse, bytes.len(), 0)?;
             c.rng.fill_bytes(&mut bytes);
             Ok(STANDARD.encode(bytes).into())
         }),
-        f("uuidv4", 0..=0, |c| {
+        f("uuidv4", 0..=0, Lookup, |c| {
             Ok(uuid::Builder::from_random_bytes(rand::Rng::random(c.rng))
                 .into_uuid()
                 .to_string()
                 .into())
         }),
-        f("urlParse", 1..=1, |c| {
-            let (pattern, text) = (crate::limits::regex(URL, c.budget)?, c.text(0)?);
-            let parts = pattern.captures(&text);
+        f("urlParse", 1..=1, Scan, |c| {
+            let (pattern, text) = (
+                c.regexes.get(URL, Default::default(), c.budget)?,
+                c.text(0)?,
+            );
+            let parts = pattern
+                .matches(text.as_bytes(), c.budget)
+                .next()
+                .transpose()?;
             let part = |name| {
-                parts
+                let span = parts
                     .as_ref()
-                    .and_then(|parts| parts.name(name))
-                    .map_or("", |part| part.as_str())
+                    .and_then(|parts| parts.groups.get_group_by_name(name));
+                span.map_or("", |span| &text[span.range()])
             };
             let names = [
                 "scheme", "userinfo", "host", "hostname", "path", "query", "fragment", "opaque",
@@ -79,7 +89,7 @@ pub(super) static FUNCTIONS: &[Function] =
                 names.map(|name| (name.to_owned(), part(name).into())),
             ))
         }),
-        f("urlJoin", 1..=1, |c| {
+        f("urlJoin", 1..=1, Scan, |c| {
             let part = |before, name, after| match c.args[0].get(name).filter(Val::is_true) {
                 Some(value) => format!("{before}{value}{after}"),
                 None => String::new(),

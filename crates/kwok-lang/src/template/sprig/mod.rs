@@ -4,15 +4,17 @@ mod collections;
 mod dates;
 mod encoding;
 mod numbers;
+mod regexes;
 mod strings;
 mod versions;
 
 pub(super) use self::dates::time_method;
 use super::function::Function;
 
-pub(super) fn groups() -> [&'static [Function]; 6] {
+pub(super) fn groups() -> [&'static [Function]; 7] {
     [
         strings::FUNCTIONS,
+        regexes::FUNCTIONS,
         collections::FUNCTIONS,
         numbers::FUNCTIONS,
         dates::FUNCTIONS,

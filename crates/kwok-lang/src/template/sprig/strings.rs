@@ -1,42 +1,50 @@
-//! Text, regular expressions and paths.
+//! Text and paths.
 
 use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::error::Result;
 use crate::go::quote;
-use crate::limits::{self, ITEM_SIZE, check_size};
+use crate::limits::Cost::{Copy, Lookup, Parse, Scan, Slow};
+use crate::limits::{ITEM_SIZE, check_size};
 use crate::template::function::{Call, Function, MANY, function as f};
 use crate::template::text::{append, join};
 use crate::template::value::Val;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    f("hello", 0..=0, |_| Ok(Val::Str("Hello!"))),
-    f("toString", 1..=1, |c| Ok(c.args[0].to_string().into())),
-    f("toStrings", 1..=1, |c| {
+    f("hello", 0..=0, Lookup, |_| Ok(Val::Str("Hello!"))),
+    f("toString", 1..=1, Copy, |c| {
+        Ok(c.args[0].to_string().into())
+    }),
+    f("toStrings", 1..=1, Copy, |c| {
         Ok(strings(&c.args[0]).into_iter().collect())
     }),
-    f("trim", 1..=1, |c| Ok(c.text(0)?.trim().into())),
-    f("trimAll trimall", 2..=2, |c| {
+    f("trim", 1..=1, Scan, |c| Ok(c.text(0)?.trim().into())),
+    f("trimAll trimall", 2..=2, Parse, |c| {
+        c.budget.pay(Scan, c.text(0)?.len() * c.text(1)?.len(), 0)?;
         Ok(c.text(1)?
             .trim_matches(c.text(0)?.chars().collect::<Vec<_>>().as_slice())
             .into())
     }),
-    f("trimPrefix", 2..=2, |c| {
+    f("trimPrefix", 2..=2, Copy, |c| {
         Ok(c.text(1)?
             .strip_prefix(&*c.text(0)?)
             .unwrap_or(&c.text(1)?)
             .into())
     }),
-    f("trimSuffix", 2..=2, |c| {
+    f("trimSuffix", 2..=2, Copy, |c| {
         Ok(c.text(1)?
             .strip_suffix(&*c.text(0)?)
             .unwrap_or(&c.text(1)?)
             .into())
     }),
-    f("upper", 1..=1, |c| Ok(c.text(0)?.to_uppercase().into())),
-    f("lower", 1..=1, |c| Ok(c.text(0)?.to_lowercase().into())),
-    f("title", 1..=1, |c| {
+    f("upper", 1..=1, Parse, |c| {
+        Ok(c.text(0)?.to_uppercase().into())
+    }),
+    f("lower", 1..=1, Parse, |c| {
+        Ok(c.text(0)?.to_lowercase().into())
+    }),
+    f("title", 1..=1, Slow, |c| {
         Ok(map_initials(
             &c.text(0)?,
             |c| !c.is_alphanumeric() && c != '_',
@@ -44,10 +52,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
         )
         .into())
     }),
-    f("untitle", 1..=1, |c| {
+    f("untitle", 1..=1, Slow, |c| {
         Ok(map_initials(&c.text(0)?, char::is_whitespace, str::to_lowercase).into())
     }),
-    f("swapcase", 1..=1, |c| {
+    f("swapcase", 1..=1, Slow, |c| {
         let swap = |c: char| {
             if c.is_uppercase() {
                 c.to_lowercase().to_string()
@@ -57,35 +65,35 @@ pub(super) static FUNCTIONS: &[Function] = &[
         };
         Ok(c.text(0)?.chars().map(swap).collect::<String>().into())
     }),
-    f("snakecase", 1..=1, |c| {
+    f("snakecase", 1..=1, Slow, |c| {
         Ok(words(&c.text(0)?).join("_").into())
     }),
-    f("kebabcase", 1..=1, |c| {
+    f("kebabcase", 1..=1, Slow, |c| {
         Ok(words(&c.text(0)?).join("-").into())
     }),
-    f("camelcase", 1..=1, |c| {
+    f("camelcase", 1..=1, Slow, |c| {
         Ok(words(&c.text(0)?)
             .iter()
             .map(|word| map_initials(word, |_| false, str::to_uppercase))
             .collect::<String>()
             .into())
     }),
-    f("nospace", 1..=1, |c| {
+    f("nospace", 1..=1, Parse, |c| {
         Ok(c.text(0)?.split_whitespace().collect::<String>().into())
     }),
-    f("initials", 1..=1, |c| {
+    f("initials", 1..=1, Parse, |c| {
         Ok(c.text(0)?
             .split_whitespace()
             .filter_map(|word| word.chars().next())
             .collect::<String>()
             .into())
     }),
-    f("repeat", 2..=2, |c| {
+    f("repeat", 2..=2, Lookup, |c| {
         Ok(c.text(1)?
             .repeat(c.count(0, c.text(1)?.len().max(1))?)
             .into())
     }),
-    f("substr", 3..=3, |c| {
+    f("substr", 3..=3, Scan, |c| {
         Ok(cut(
             &c.text(2)?,
             c.int(0)?,
@@ -93,7 +101,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         )
         .into())
     }),
-    f("trunc", 2..=2, |c| {
+    f("trunc", 2..=2, Scan, |c| {
         let (count, text) = (c.int(0)?, c.text(1)?);
         Ok(if count < 0 {
             cut(&text, length(&text) + count, i64::MAX)
@@ -102,120 +110,91 @@ pub(super) static FUNCTIONS: &[Function] = &[
         }
         .into())
     }),
-    f("abbrev", 2..=2, |c| {
+    f("abbrev", 2..=2, Parse, |c| {
         Ok(abbreviate(&c.text(1)?, 0, c.int(0)?).into())
     }),
-    f("abbrevboth", 3..=3, |c| {
+    f("abbrevboth", 3..=3, Parse, |c| {
         Ok(abbreviate(&c.text(2)?, c.int(0)?, c.int(1)?).into())
     }),
-    f("wrap", 2..=2, |c| {
-        wrap(&c.text(1)?, c.count(0, 0)?.max(1), "\n", usize::MAX)
+    f("wrap", 2..=2, Slow, |c| {
+        wrap(c, &c.text(1)?, c.count(0, 0)?.max(1), "\n", usize::MAX)
     }),
-    f("wrapWith", 3..=3, |c| {
+    f("wrapWith", 3..=3, Slow, |c| {
         wrap(
+            c,
             &c.text(2)?,
             c.count(0, 0)?.max(1),
             &c.text(1)?,
             c.count(0, 0)?.max(1),
         )
     }),
-    f("contains", 2..=2, |c| {
+    f("contains", 2..=2, Scan, |c| {
         Ok(c.text(1)?.contains(&*c.text(0)?).into())
     }),
-    f("hasPrefix", 2..=2, |c| {
+    f("hasPrefix", 2..=2, Lookup, |c| {
         Ok(c.text(1)?.starts_with(&*c.text(0)?).into())
     }),
-    f("hasSuffix", 2..=2, |c| {
+    f("hasSuffix", 2..=2, Lookup, |c| {
         Ok(c.text(1)?.ends_with(&*c.text(0)?).into())
     }),
-    f("quote", 0..=MANY, |c| {
+    f("quote", 0..=MANY, Parse, |c| {
         each_present(c, |text| quote(&text, |_| false))
     }),
-    f("squote", 0..=MANY, |c| {
+    f("squote", 0..=MANY, Copy, |c| {
         each_present(c, |text| format!("'{text}'"))
     }),
-    f("cat", 0..=MANY, |c| each_present(c, |text| text)),
-    f("indent", 2..=2, |c| Ok(indent(c)?.into())),
-    f("nindent", 2..=2, |c| Ok(format!("\n{}", indent(c)?).into())),
-    f("replace", 3..=3, |c| {
+    f("cat", 0..=MANY, Copy, |c| each_present(c, |text| text)),
+    f("indent", 2..=2, Parse, |c| Ok(indent(c)?.into())),
+    f("nindent", 2..=2, Parse, |c| {
+        Ok(format!("\n{}", indent(c)?).into())
+    }),
+    f("replace", 3..=3, Parse, |c| {
         let (old, new, text) = (c.text(0)?, c.text(1)?, c.text(2)?);
-        check_size(text.matches(&*old).count().saturating_mul(new.len()))?;
+        c.budget
+            .value(text.matches(&*old).count().saturating_mul(new.len()))?;
         Ok(text.replace(&*old, &new).into())
     }),
-    f("plural", 3..=3, |c| {
+    f("plural", 3..=3, Lookup, |c| {
         Ok(c.args[usize::from(c.int(2)? != 1)].clone())
     }),
-    f("join", 2..=2, |c| {
-        Ok(join(&strings(&c.args[1]), &c.text(0)?)?.into())
+    f("join", 2..=2, Copy, |c| {
+        let (parts, separator) = (strings(&c.args[1]), c.text(0)?);
+        c.budget
+            .value(parts.len().saturating_sub(1) * separator.len())?;
+        Ok(join(&parts, &separator)?.into())
     }),
-    f("sortAlpha", 1..=1, |c| {
+    f("sortAlpha", 1..=1, Parse, |c| {
         let mut sorted = strings(&c.args[0]);
         sorted.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
         Ok(sorted.into_iter().collect())
     }),
-    f("splitList", 2..=2, |c| {
-        Ok(split(&c.text(1)?, &c.text(0)?, -1)?.into_iter().collect())
+    f("splitList", 2..=2, Parse, |c| {
+        Ok(split(c, &c.text(1)?, &c.text(0)?, -1)?
+            .into_iter()
+            .collect())
     }),
-    f("split", 2..=2, |c| {
-        Ok(numbered(split(&c.text(1)?, &c.text(0)?, -1)?))
+    f("split", 2..=2, Parse, |c| {
+        Ok(numbered(split(c, &c.text(1)?, &c.text(0)?, -1)?))
     }),
-    f("splitn", 3..=3, |c| {
-        Ok(numbered(split(&c.text(2)?, &c.text(0)?, c.int(1)?)?))
+    f("splitn", 3..=3, Parse, |c| {
+        Ok(numbered(split(c, &c.text(2)?, &c.text(0)?, c.int(1)?)?))
     }),
-    f("shuffle", 1..=1, |c| {
+    f("shuffle", 1..=1, Slow, |c| {
         let mut characters: Vec<char> = c.text(0)?.chars().collect();
         characters.shuffle(c.rng);
         Ok(String::from_iter(characters).into())
     }),
-    f("randAlphaNum", 1..=1, |c| {
+    f("randAlphaNum", 1..=1, Lookup, |c| {
         random_text(c, u8::is_ascii_alphanumeric)
     }),
-    f("randAlpha", 1..=1, |c| {
+    f("randAlpha", 1..=1, Lookup, |c| {
         random_text(c, u8::is_ascii_alphabetic)
     }),
-    f("randNumeric", 1..=1, |c| random_text(c, u8::is_ascii_digit)),
-    f("randAscii", 1..=1, |c| random_text(c, |_| true)),
-    f("regexMatch", 2..=2, |c| {
-        Ok(regex(c)?.is_match(&c.text(1)?).into())
+    f("randNumeric", 1..=1, Lookup, |c| {
+        random_text(c, u8::is_ascii_digit)
     }),
-    f("regexFind", 2..=2, |c| {
-        Ok(regex(c)?
-            .find(&c.text(1)?)
-            .map_or("", |found| found.as_str())
-            .into())
-    }),
-    f("regexFindAll", 3..=3, |c| {
-        Ok(regex(c)?
-            .find_iter(&c.text(1)?)
-            .take(at_most(c.int(2)?))
-            .map(|found| found.as_str())
-            .collect())
-    }),
-    f("regexSplit", 3..=3, |c| {
-        Ok(regex(c)?.splitn(&c.text(1)?, at_most(c.int(2)?)).collect())
-    }),
-    f("regexReplaceAll", 3..=3, |c| {
-        let (regex, text, new) = replacement(c)?;
-        Ok(regex.replace_all(&text, new.as_str()).as_ref().into())
-    }),
-    f("regexReplaceAllLiteral", 3..=3, |c| {
-        let (regex, text, new) = replacement(c)?;
-        Ok(regex
-            .replace_all(&text, regex::NoExpand(&new))
-            .as_ref()
-            .into())
-    }),
-    f("regexQuoteMeta", 1..=1, |c| {
-        let escape = |c: char| {
-            if r"\.+*?()|[]{}^$".contains(c) {
-                format!("\\{c}")
-            } else {
-                c.into()
-            }
-        };
-        Ok(c.text(0)?.chars().map(escape).collect::<String>().into())
-    }),
-    f("base osBase", 1..=1, |c| {
+    f("randAscii", 1..=1, Lookup, |c| random_text(c, |_| true)),
+    f("base osBase", 1..=1, Scan, |c| {
         let path = c.text(0)?;
         Ok(path
             .rsplit('/')
@@ -223,13 +202,13 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .unwrap_or(if path.is_empty() { "." } else { "/" })
             .into())
     }),
-    f("dir osDir", 1..=1, |c| {
+    f("dir osDir", 1..=1, Parse, |c| {
         Ok(clean_path(c.text(0)?.trim_end_matches(|c| c != '/')).into())
     }),
-    f("clean osClean", 1..=1, |c| {
+    f("clean osClean", 1..=1, Parse, |c| {
         Ok(clean_path(&c.text(0)?).into())
     }),
-    f("ext osExt", 1..=1, |c| {
+    f("ext osExt", 1..=1, Scan, |c| {
         let path = c.text(0)?;
         Ok(path
             .rfind(['.', '/'])
@@ -238,7 +217,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .unwrap_or_default()
             .into())
     }),
-    f("isAbs osIsAbs", 1..=1, |c| {
+    f("isAbs osIsAbs", 1..=1, Lookup, |c| {
         Ok(c.text(0)?.starts_with('/').into())
     }),
 ];
@@ -312,7 +291,13 @@ fn abbreviate(text: &str, offset: i64, width: i64) -> String {
 }
 
 /// Words longer than `longest_word` are broken.
-fn wrap<'a>(text: &str, width: usize, newline: &str, longest_word: usize) -> Result<Val<'a>> {
+fn wrap<'a>(
+    call: &Call,
+    text: &str,
+    width: usize,
+    newline: &str,
+    longest_word: usize,
+) -> Result<Val<'a>> {
     let (mut out, mut column) = (String::new(), None);
     for word in text.split(' ').filter(|word| !word.is_empty()) {
         for piece in word.chars().collect::<Vec<_>>().chunks(longest_word) {
@@ -321,6 +306,7 @@ fn wrap<'a>(text: &str, width: usize, newline: &str, longest_word: usize) -> Res
                 Some(column) if column + 1 + piece.len() <= width => (" ", column + 1),
                 Some(_) => (newline, 0),
             };
+            call.budget.pay(Copy, separator.len(), 0)?;
             append(&mut out, separator)?;
             out.extend(piece);
             column = Some(start + piece.len());
@@ -338,12 +324,19 @@ fn indent(call: &Call) -> Result<String> {
     ))
 }
 
-fn at_most(count: i64) -> usize {
+pub(super) fn at_most(count: i64) -> usize {
     usize::try_from(count).unwrap_or(usize::MAX)
 }
 
-fn split(text: &str, separator: &str, most: i64) -> Result<Vec<String>> {
-    check_size(text.matches(separator).count().min(at_most(most)) * ITEM_SIZE)?;
+fn split(call: &Call, text: &str, separator: &str, most: i64) -> Result<Vec<String>> {
+    let parts = text.matches(separator).count();
+    let parts = if separator.is_empty() {
+        parts
+    } else {
+        parts.min(at_most(most))
+    };
+    check_size(parts * ITEM_SIZE)?;
+    call.budget.pay(Parse, 0, parts)?;
     Ok(match separator {
         "" => text.chars().map(String::from).collect(),
         _ => text
@@ -364,27 +357,13 @@ fn numbered<'a>(parts: Vec<String>) -> Val<'a> {
 
 fn random_text<'a>(call: &mut Call, allowed: fn(&u8) -> bool) -> Result<Val<'a>> {
     let count = call.count(0, 1)?;
+    call.budget.pay(Slow, count, 0)?;
     let characters = std::iter::repeat_with(|| call.rng.random_range(b' '..=b'~')).filter(allowed);
     Ok(characters
         .take(count)
         .map(char::from)
         .collect::<String>()
         .into())
-}
-
-fn regex(call: &Call) -> Result<regex::Regex> {
-    limits::regex(&call.text(0)?, call.budget)
-}
-
-fn replacement(call: &Call) -> Result<(regex::Regex, String, String)> {
-    let (regex, text, new) = (
-        regex(call)?,
-        call.text(1)?.into_owned(),
-        call.text(2)?.into_owned(),
-    );
-    let literal = regex.find_iter(&text).count().saturating_mul(new.len());
-    check_size(literal.saturating_add(new.matches('$').count().saturating_mul(text.len())))?;
-    Ok((regex, text, new))
 }
 
 fn clean_path(path: &str) -> String {

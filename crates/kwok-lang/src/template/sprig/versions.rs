@@ -3,11 +3,12 @@
 use semver::{Comparator, Version, VersionReq};
 
 use crate::error::{Error, Result};
+use crate::limits::Cost::{Parse, Slow};
 use crate::template::function::{Function, function as f};
 use crate::template::value::Val;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    f("semver", 1..=1, |c| {
+    f("semver", 1..=1, Parse, |c| {
         let version = version(&c.text(0)?)?;
         let numbers = [
             ("Major", version.major),
@@ -27,7 +28,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
                 .map(|(name, value)| (name.to_owned(), value)),
         ))
     }),
-    f("semverCompare", 2..=2, |c| {
+    f("semverCompare", 2..=2, Slow, |c| {
+        c.budget
+            .pay(Parse, c.text(0)?.len() * c.text(1)?.len(), 0)?;
         let version = version(&c.text(1)?)?;
         let alternatives = c
             .text(0)?
