@@ -2,6 +2,8 @@
 
 #[doc(hidden)]
 pub mod addresses;
+#[doc(hidden)]
+pub mod atomic;
 pub mod config;
 mod decode;
 mod diagnostic;

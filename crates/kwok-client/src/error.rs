@@ -113,13 +113,14 @@ impl From<serde_json::Error> for Error {
     }
 }
 
+pub(crate) const MAKE_ROOM: &str = "etcd is full; `kwokctl start cluster` makes room";
+
 impl From<Error> for kwok_api::Error {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         // The apiserver passes etcd's words on, with no reason or code of their own.
         if message.contains("database space exceeded") {
-            return Self::of(ErrorKind::StorageFull, message)
-                .hint("etcd is full; `kwokctl start cluster` makes room");
+            return Self::of(ErrorKind::StorageFull, message).hint(MAKE_ROOM);
         }
         let kind = match error {
             _ if error.is_not_found() => ErrorKind::NotFound,

@@ -6,6 +6,8 @@
 mod client;
 mod discovery;
 mod error;
+#[doc(hidden)]
+pub mod etcd;
 mod exec_plugin;
 mod follow;
 mod https;
@@ -28,6 +30,8 @@ mod watch;
 pub use client::Client;
 pub use discovery::Discovery;
 pub use error::Error;
+#[doc(inline)]
+pub use etcd::{EtcdAccess, EtcdTls};
 pub use https::install_crypto;
 pub use list::{Page, Pages};
 pub use process::work_in_bursts;

@@ -317,11 +317,23 @@ impl Cluster {
             let component = self.component(name)?;
             return self.backends.of(component).logs(component, mode, out).await;
         }
+        if let Some(apiserver) = self.apiserver_with_audit_on_stdout() {
+            return self
+                .backends
+                .of(apiserver)
+                .stdout(apiserver, mode, out)
+                .await;
+        }
         if !self.layout.log_file(name).exists() {
             return Err(Error::new("this cluster keeps no audit log")
                 .hint("create it with --kube-audit-policy FILE"));
         }
         copy_log(&self.layout.log_file(name), mode, out).await
+    }
+
+    fn apiserver_with_audit_on_stdout(&self) -> Option<&Component> {
+        let apiserver = self.component(APISERVER).ok();
+        apiserver.filter(|apiserver| crate::runtime::volumes::audit_is_on_stdout(apiserver))
     }
 
     /// Writes the configuration, the runtime's description and every log into a directory.
@@ -346,7 +358,9 @@ impl Cluster {
     /// Writes `<name>.log` for each log that can be read, and says why the others cannot.
     pub(crate) async fn save_logs(&self, directory: &Path) -> Result<Vec<Error>> {
         files::create_private_dir(directory)?;
-        let audit = self.layout.log_file("audit").exists().then_some("audit");
+        let audit = (self.layout.log_file("audit").exists()
+            || self.apiserver_with_audit_on_stdout().is_some())
+        .then_some("audit");
         let mut failures = Vec::new();
         for name in self
             .components()

@@ -1,8 +1,10 @@
 //! File operations that leave something whole or nothing.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+
+use kwok_api::{atomic, shell};
 
 use crate::Result;
 use crate::error::Context;
@@ -26,13 +28,7 @@ pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
 pub(crate) fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let parent = path.parent().unwrap_or(Path::new("."));
     create_private_dir(parent)?;
-    let write = || -> std::io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(parent)?;
-        file.as_file_mut().write_all(content.as_ref())?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().context(format_args!("cannot write {}", path.display()))
+    atomic::write(path, content).context(format_args!("cannot write {}", path.display()))
 }
 
 /// Removes a file or a whole directory, if it is there. A symbolic link is removed, not followed.
@@ -42,6 +38,11 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         _ => fs_err::remove_file(path),
     };
     match removed {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            let remove = format!("sudo rm -rf {}", shell::path(path));
+            Err(crate::Error::from(error)
+                .hint(format!("if a container wrote it as root, run: {remove}")))
+        }
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
         _ => Ok(()),
     }

@@ -26,8 +26,9 @@ mod watch;
 
 pub use cluster::{Access, Cluster, Simulator, heartbeats};
 pub use error::{Error, Result};
-pub use etcd::{EtcdAccess, EtcdTls};
 pub use health::Status;
+#[doc(inline)]
+pub use kwok_client::{EtcdAccess, EtcdTls};
 pub use layout::{ClusterName, DEFAULT_NAME, Layout, WorkDir};
 pub use lifecycle::{
     Artifact, ClusterSpec, Created, DEFAULT_WAIT, Deletion, Locked, REAPER_COMMAND, list_artifacts,

@@ -7,6 +7,7 @@ mod report;
 pub mod scale;
 pub mod snapshot;
 
+#[allow(deprecated)]
 pub use direct::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms};
 pub use error::Error;
 pub use released::Progress;

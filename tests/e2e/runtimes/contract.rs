@@ -170,7 +170,10 @@ fn contract(
     run_pod(&cluster, "after-start");
 
     kwokctl("scale node --replicas 2").ok();
+    let etcd = || engine.map(|engine| inspect(engine, &cluster, "etcd")["Id"].take());
+    let old_etcd = etcd();
     kwokctl("snapshot restore --path saved.db").ok();
+    assert!(engine.is_none() || etcd() != old_etcd, "a new container");
     assert_eq!((uids(&cluster, NODES), uids(&cluster, PODS)), saved);
     run_pod(&cluster, "after-restore");
 

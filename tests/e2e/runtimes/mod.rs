@@ -7,6 +7,8 @@ mod docker;
 mod images;
 mod prometheus;
 #[cfg(target_os = "linux")]
+mod restores;
+#[cfg(target_os = "linux")]
 mod sources;
 
 use kwok_tests::{Cluster, Cmd};

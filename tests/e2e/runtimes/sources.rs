@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::{Afterwards, docker, inspect, remains};
 
-/// `user:secret`
-const CREDENTIALS: &str = "dXNlcjpzZWNyZXQ=";
+/// `user:???>>>~~~`, whose base64 differs from its base64url wherever it stands.
+const CREDENTIALS: &str = "dXNlcjo/Pz8+Pj5+fn4=";
 const MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
 fn sha256(bytes: &[u8]) -> String {
@@ -146,7 +146,7 @@ fn images_are_pulled_or_else_built_from_a_verified_release() {
     // The password now comes from a credential helper, and nothing is built a second time.
     cluster.write("home/.docker/config.json", r#"{"credsStore": "test"}"#);
     let helper =
-        "#!/bin/sh\ncat >/dev/null; echo '{\"Username\": \"user\", \"Secret\": \"secret\"}'\n";
+        "#!/bin/sh\ncat >/dev/null; echo '{\"Username\": \"user\", \"Secret\": \"???>>>~~~\"}'\n";
     cluster.write("helper", helper);
     cluster
         .command("install")

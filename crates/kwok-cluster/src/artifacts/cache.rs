@@ -90,12 +90,8 @@ pub(crate) fn short_hash(bytes: &[u8]) -> String {
 
 /// Writes a small file whole or not at all.
 pub(crate) fn remember(path: &Path, text: &str) -> io::Result<()> {
-    let directory = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(directory)?;
-    let file = tempfile::NamedTempFile::new_in(directory)?;
-    fs_err::write(file.path(), text)?;
-    file.persist(path)?;
-    Ok(())
+    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+    kwok_api::atomic::write(path, text)
 }
 
 /// Waits for the lock on a cache entry. It ends with the returned file, or with the process.

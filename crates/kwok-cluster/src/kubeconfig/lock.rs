@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use kwok_api::atomic::AtomicFile;
+
 use super::{Error, directory_of, io_error};
 
 /// kubectl's lock files are empty. Ours say so and are also held with `flock`, so one left by `kill -9` can be told.
@@ -64,15 +66,12 @@ fn create(path: &Path) -> io::Result<Option<File>> {
         .recursive(true)
         .mode(0o700)
         .create(directory)?;
-    let mut file = tempfile::Builder::new()
-        .prefix(".kwokctl-")
-        .tempfile_in(directory)?;
-    file.write_all(MARK.as_bytes())?;
-    file.as_file().lock()?;
-    match file.persist_noclobber(path) {
-        Ok(file) => Ok(Some(file)),
-        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
-        Err(failure) => Err(failure.error),
+    let new = AtomicFile::new(path)?;
+    new.file().write_all(MARK.as_bytes())?;
+    new.file().lock()?;
+    match new.create() {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+        created => created.map(Some),
     }
 }
 

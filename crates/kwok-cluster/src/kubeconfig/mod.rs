@@ -6,11 +6,11 @@ mod lock;
 mod tests;
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
+use kwok_api::{ErrorKind, atomic};
 use serde_json::{Value, json};
 
 use self::edit::Change;
@@ -18,21 +18,31 @@ use self::lock::Lock;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{} is not a usable kubeconfig, and was left alone: {reason}\nhint: repair it, or choose another file with --kubeconfig", path.display())]
+    #[error("{} is not a usable kubeconfig, and was left alone: {reason}", path.display())]
     Malformed { path: PathBuf, reason: String },
-    #[error("another program holds the lock {}\nhint: if no kubectl is running, delete that file", .0.display())]
+    #[error("another program holds the lock {}", .0.display())]
     Locked(PathBuf),
-    #[error("cannot edit the kubeconfig {}: {cause}\nhint: choose another file with --kubeconfig, or none with --kubeconfig \"\"", path.display())]
+    #[error("cannot edit the kubeconfig {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
 
 impl From<Error> for kwok_api::Error {
     fn from(error: Error) -> Self {
-        let kind = match error {
-            Error::Malformed { .. } => kwok_api::ErrorKind::Input,
-            Error::Locked(_) | Error::Io { .. } => kwok_api::ErrorKind::Io,
+        let (kind, hint) = match error {
+            Error::Malformed { .. } => (
+                ErrorKind::Input,
+                "repair it, or choose another file with --kubeconfig",
+            ),
+            Error::Locked(_) => (
+                ErrorKind::TimedOut,
+                "if no kubectl is running, delete that file",
+            ),
+            Error::Io { .. } => (
+                ErrorKind::Io,
+                "choose another file with --kubeconfig, or none with --kubeconfig \"\"",
+            ),
         };
-        Self::of(kind, error.to_string())
+        Self::of(kind, error.to_string()).hint(hint)
     }
 }
 
@@ -191,7 +201,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 fn rewrite(path: &Path, change: Change) -> Result<(), Error> {
-    let real = follow_links(path).map_err(io_error(path))?;
+    let real = atomic::follow_links(path).map_err(io_error(path))?;
     // kubectl locks the name that it was given; the real name is locked against those who come by another link.
     let _link_lock = path.is_symlink().then(|| Lock::acquire(path)).transpose()?;
     let _lock = Lock::acquire(&real)?;
@@ -201,40 +211,19 @@ fn rewrite(path: &Path, change: Change) -> Result<(), Error> {
     }
 }
 
-/// Unlike `canonicalize`, also follows a link whose target is yet to be made.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = path.to_owned();
-    for _ in 0..40 {
-        if !path.is_symlink() {
-            return Ok(path);
-        }
-        path = directory_of(&path).join(path.read_link()?);
-    }
-    Err(io::Error::other("its symbolic links form a loop"))
-}
-
 fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("/"))
 }
 
-/// Swaps the content in one step. An existing file keeps its mode and owner; a new one is 0600.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::Builder::new()
-        .prefix(".kwokctl-")
-        .tempfile_in(directory_of(path))?;
-    if let Ok(old) = path.metadata() {
-        if old.permissions().readonly() {
-            return Err(io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                "it is read-only",
-            ));
-        }
-        // Only root can give a file away, and only under sudo is there a need to.
-        let _ = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-        file.as_file().set_permissions(old.permissions())?;
+    if path
+        .metadata()
+        .is_ok_and(|old| old.permissions().readonly())
+    {
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it is read-only",
+        ));
     }
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    atomic::rewrite(path, text)
 }

@@ -126,6 +126,9 @@ fn read_one(path: Option<&str>, group: &str, kind: &str) -> Result<Option<Value>
 
 /// Creates what a volume's `pathType` asks for, and refuses a path that is missing or of another type.
 pub(super) fn prepare_volume(volume: &Volume) -> Result<()> {
+    if crate::runtime::volumes::is_in_engine(volume) {
+        return Ok(());
+    }
     let path = &volume.host_path;
     let kind = volume.path_type.as_deref().unwrap_or_default();
     match kind {

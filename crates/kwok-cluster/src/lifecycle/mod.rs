@@ -6,9 +6,11 @@ mod delete;
 mod describe;
 mod differences;
 mod ephemeral;
+mod etcd;
 mod inputs;
 mod install;
 mod metrics_api;
+mod restore;
 mod start;
 
 use std::ops::Deref;

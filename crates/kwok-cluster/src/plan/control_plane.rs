@@ -13,6 +13,7 @@ use super::log_mounts::log_mounts;
 use super::simulator_flags;
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
 use crate::pki::FRONT_PROXY_USER;
+use crate::runtime::Isolation;
 
 pub(crate) const AUDIT_POLICY: &str = "audit.yaml";
 pub(crate) const SCHEDULER_CONFIG: &str = "scheduler.yaml";
@@ -309,11 +310,21 @@ fn serve(draft: &mut Draft, listener: Listener, health: &str, memory_divisor: u6
 /// Trades memory for CPU until the program holds its share of the machine's memory.
 fn collect_garbage_rarely(draft: &mut Draft, memory_divisor: u64) {
     let host = draft.inputs.host;
-    draft.env("GOGC", host.go_gc.as_deref().unwrap_or("400"));
-    let share = host
-        .memory
-        .map(|bytes| format!("{}MiB", ((bytes / memory_divisor) >> 20).max(512)));
-    if let Some(limit) = host.go_memory_limit.clone().or(share) {
+    let memory = match draft.inputs.isolation {
+        Isolation::Containers { memory, .. }
+            if draft.inputs.is_contained(&draft.component.name) =>
+        {
+            host.memory.into_iter().chain(*memory).min()
+        }
+        _ => host.memory,
+    };
+    let share = memory.map(|bytes| format!("{}MiB", ((bytes / memory_divisor) >> 20).max(512)));
+    let limit = host.go_memory_limit.clone().or(share);
+    // With no limit, such a heap would outgrow a machine that holds the stock one.
+    if let Some(percent) = host.go_gc.as_deref().or(limit.as_ref().map(|_| "400")) {
+        draft.env("GOGC", percent);
+    }
+    if let Some(limit) = limit {
         draft.env("GOMEMLIMIT", limit);
     }
 }

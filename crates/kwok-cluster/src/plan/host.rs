@@ -1,6 +1,8 @@
 //! What the plan needs to know about this machine.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
+
+use sysinfo::{MemoryRefreshKind, Networks, System};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Host {
@@ -38,36 +40,18 @@ impl Host {
     }
 }
 
-/// Empty where there is no such file, as on macOS.
-fn read(path: &str) -> String {
-    std::fs::read_to_string(path).unwrap_or_default()
-}
-
 fn memory() -> Option<u64> {
-    let kibibytes: u64 = read("/proc/meminfo")
-        .strip_prefix("MemTotal:")?
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()?;
-    [
-        "/sys/fs/cgroup/memory.max",
-        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
-    ]
-    .into_iter()
-    .filter_map(|path| read(path).trim().parse().ok())
-    .chain([kibibytes << 10])
-    .min()
+    let mut system = System::new().ok()?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let limit = system.cgroup_limits().map(|limits| limits.total_memory);
+    Some(limit.unwrap_or(system.total_memory())).filter(|&bytes| bytes > 0)
 }
 
 fn addresses() -> Vec<IpAddr> {
-    let routes = read("/proc/net/fib_trie");
-    let v4 = (routes.lines().zip(routes.lines().skip(1)))
-        .filter(|(_, kind)| kind.ends_with("host LOCAL"))
-        .filter_map(|(address, _)| address.rsplit(' ').next()?.parse().ok());
-    let interfaces = read("/proc/net/if_inet6");
-    let v6 = (interfaces.lines())
-        .filter_map(|line| u128::from_str_radix(line.split(' ').next()?, 16).ok())
-        .map(|bits| IpAddr::V6(Ipv6Addr::from(bits)));
-    v4.chain(v6).collect()
+    let networks = Networks::new_with_refreshed_list().ok();
+    let interfaces = networks.iter().flat_map(|networks| networks.values());
+    interfaces
+        .flat_map(|interface| interface.ip_networks())
+        .map(|network| network.addr)
+        .collect()
 }

@@ -28,7 +28,7 @@ use self::host::Host;
 use self::settings::Settings;
 use crate::error::Context;
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
-use crate::runtime::{Isolation, Program};
+use crate::runtime::{Isolation, Program, volumes};
 use crate::{Error, Layout, Result};
 
 /// The objects that a cluster gets whenever it starts, as a JSON array.
@@ -127,6 +127,9 @@ pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
                 })?
                 .plan(inputs, &components, &mut files),
         });
+    }
+    if let Isolation::Containers { sharing, .. } = inputs.isolation {
+        volumes::move_data(&mut components, layout, *sharing);
     }
     for own in &settings.own_components {
         components.push(own_component(inputs, own)?);

@@ -11,6 +11,8 @@ fn containers(runs_own_executable: bool) -> Isolation {
     Isolation::Containers {
         host_name: "host.docker.internal".to_owned(),
         runs_own_executable,
+        sharing: Default::default(),
+        memory: None,
     }
 }
 
@@ -65,6 +67,30 @@ fn try_plan(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> Resu
         manifests: &[],
         verbosity: 0,
     })
+}
+
+#[test]
+fn an_engine_in_a_virtual_machine_has_its_own_memory_and_keeps_what_is_written() {
+    let isolation = Isolation::Containers {
+        host_name: "host.lima.internal".to_owned(),
+        runs_own_executable: false,
+        sharing: volumes::Sharing::ReadOnly,
+        memory: Some(3 << 30),
+    };
+    let config = "options: {prometheusPort: 9090, kubeAuditPolicy: audit.yaml}";
+    let plan = try_plan(config, &isolation, "1.34.3", "3.6.10").unwrap();
+    let components = &plan.config.components;
+    let apiserver = components.iter().find(|found| found.name == APISERVER);
+    let limit = apiserver
+        .unwrap()
+        .envs
+        .iter()
+        .find(|env| env.name == "GOMEMLIMIT");
+    assert_eq!(limit.unwrap().value, "1024MiB");
+    let mounts = components.iter().flat_map(|component| &component.volumes);
+    let written: Vec<_> = mounts.filter(|volume| !volume.read_only).collect();
+    assert_eq!(written.len(), 2, "etcd's and Prometheus's: {written:?}");
+    assert!(written.into_iter().all(volumes::is_in_engine));
 }
 
 fn render(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> String {

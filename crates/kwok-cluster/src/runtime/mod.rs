@@ -3,11 +3,13 @@
 
 pub(crate) mod binary;
 mod container;
+pub(crate) mod volumes;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kwok_api::ErrorKind;
 use kwok_api::kwokctl::Component;
 use tokio::io::AsyncWrite;
 
@@ -25,6 +27,10 @@ pub(crate) enum Isolation {
         host_name: String,
         /// Whether this executable can run in a container. If not, the simulator runs on the host.
         runs_own_executable: bool,
+        /// This and `memory` are the engine's own word once it has been probed or previewed.
+        sharing: volumes::Sharing,
+        /// In bytes.
+        memory: Option<u64>,
     },
 }
 
@@ -93,6 +99,34 @@ pub(crate) trait Runtime: Send + Sync {
         out: &mut (dyn AsyncWrite + Send + Unpin),
     ) -> Result<()>;
 
+    /// Copies its stdout alone, if the backend keeps that apart.
+    async fn stdout(
+        &self,
+        component: &Component,
+        mode: LogMode,
+        out: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<()> {
+        self.logs(component, mode, out).await
+    }
+
+    /// Removes a component's container, if it has one, so that the next start makes a new one.
+    async fn discard(&self, _component: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs a container to its end, and removes it. If its program fails, the inner error is its output.
+    async fn run_once(&self, _component: &Component) -> Result<Result<(), Vec<u8>>> {
+        Err(Error::of(
+            ErrorKind::Unsupported,
+            "this runtime has no containers",
+        ))
+    }
+
+    /// Removes the cluster's engine volumes that none of these components has.
+    async fn prune_volumes(&self, _components: &[Component]) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes every process, container, network and volume of the cluster. It is given no list,
     /// because it also cleans up after a creation that was killed half-way.
     async fn destroy(&self) -> Result<()>;
@@ -109,16 +143,16 @@ pub(crate) trait Runtime: Send + Sync {
 
 /// The backend of that name. Does no I/O that can fail: an absent engine shows in [`Runtime::probe`].
 pub(crate) fn open(name: &str, layout: &Layout) -> Result<Box<dyn Runtime>> {
-    if let Some(containers) = container::Containers::open(name, layout) {
+    if let Some(containers) = container::Containers::open(name, layout)? {
         return Ok(Box::new(containers));
     }
     match name {
         "binary" => Ok(Box::new(binary::Binary::new(layout))),
-        _ if name.starts_with("kind") => Err(Error::new(format!(
+        _ if name.starts_with("kind") => Err(Error::of(ErrorKind::Unsupported, format!(
             "the runtime \"{name}\" is not built yet"
         ))
         .hint("create a cluster with kind itself and install kwok into it: kwokctl get manifests | kubectl apply -f -")),
-        _ => Err(Error::new(format!("unknown runtime \"{name}\""))
+        _ => Err(Error::of(ErrorKind::Input, format!("unknown runtime \"{name}\""))
             .hint("use one of: binary, docker, podman, nerdctl, lima, finch")),
     }
 }

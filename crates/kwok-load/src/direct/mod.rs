@@ -1,22 +1,24 @@
 //! Writes objects straight to etcd, where the apiserver finds and serves them.
 
-mod etcd;
+mod released;
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
+use kwok_client::etcd::{Etcd, MAX_CALLS, Put};
 use kwok_client::{Client, Request, Resource};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use self::etcd::{Etcd, Put};
+#[allow(deprecated)]
+pub use self::released::{EtcdAccess, EtcdCredentials};
 use crate::{Error, FIELD_MANAGER, items, text};
 
 /// Objects that are sent together.
 pub(crate) const BATCH: usize = 48;
 /// Batches in flight, so that etcd reads one while it syncs another.
 pub(crate) const BATCHES_IN_FLIGHT: usize = 4;
+const _: () = assert!(BATCH * BATCHES_IN_FLIGHT <= MAX_CALLS);
 
 /// Built-in kinds that need no allocator and no generated field, and their directories in etcd.
 const DIRECTORIES: [(&str, &str, &str); 11] = [
@@ -32,23 +34,6 @@ const DIRECTORIES: [(&str, &str, &str); 11] = [
     ("apps", "replicasets", "replicasets"),
     ("apps", "statefulsets", "statefulsets"),
 ];
-
-#[derive(Clone, Debug)]
-pub struct EtcdAccess {
-    /// Such as `https://127.0.0.1:2379`.
-    pub url: String,
-    /// The apiserver's `--etcd-prefix`.
-    pub prefix: String,
-    pub credentials: Option<EtcdCredentials>,
-}
-
-/// PEM files.
-#[derive(Clone, Debug)]
-pub struct EtcdCredentials {
-    pub ca: PathBuf,
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-}
 
 /// The lease that the simulator would take for a node.
 #[derive(Clone, Debug)]
@@ -83,7 +68,8 @@ pub(crate) enum Written {
 
 impl Direct {
     /// Ready nodes get a lease on `leases`' terms, in the same transaction.
-    pub fn new(access: EtcdAccess, leases: Option<LeaseTerms>) -> Self {
+    #[doc(hidden)]
+    pub fn with_access(access: kwok_client::EtcdAccess, leases: Option<LeaseTerms>) -> Self {
         Self {
             prefix: format!("/{}", access.prefix.trim_matches('/')),
             etcd: Etcd::new(access),

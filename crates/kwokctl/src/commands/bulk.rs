@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use indicatif::ProgressBar;
 use kwok_client::{Client, Method, Request};
 use kwok_cluster::{Cluster, Watched};
-use kwok_load::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms, Progress};
+use kwok_load::{Direct, LeaseTerms, Progress};
 
 use crate::printer::Printer;
 use crate::simulation::Simulation;
@@ -28,16 +28,6 @@ pub(super) async fn connect(cluster: &Cluster) -> anyhow::Result<Client> {
 }
 
 pub(super) fn direct(cluster: &Cluster, printer: &Printer) -> anyhow::Result<Direct> {
-    let etcd = cluster.etcd()?;
-    let access = EtcdAccess {
-        url: etcd.url,
-        prefix: etcd.prefix,
-        credentials: etcd.tls.map(|tls| EtcdCredentials {
-            ca: tls.ca,
-            certificate: tls.certificate,
-            key: tls.key,
-        }),
-    };
     let leases = Simulation::of(cluster, &printer.warnings())?.and_then(|simulation| {
         let (holder, duration) = simulation.configuration.leases()?;
         Some(LeaseTerms {
@@ -45,7 +35,7 @@ pub(super) fn direct(cluster: &Cluster, printer: &Printer) -> anyhow::Result<Dir
             seconds: duration.as_secs(),
         })
     });
-    Ok(Direct::new(access, leases))
+    Ok(Direct::with_access(cluster.etcd()?, leases))
 }
 
 pub(super) struct Meter<'a> {

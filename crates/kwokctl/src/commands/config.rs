@@ -1,6 +1,5 @@
 //! `kwokctl config view`, `tidy`, `reset` and `convert`
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
@@ -160,18 +159,9 @@ fn replace(path: &Path, text: &str, context: &Context) -> anyhow::Result<()> {
         path.display()
     );
     let write = || -> std::io::Result<()> {
-        let target = path
-            .canonicalize()
-            .or_else(|_| std::path::absolute(&path))?;
-        let directory = target.parent().unwrap_or(&target);
-        std::fs::create_dir_all(directory)?;
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        if let Some(old) = old {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.as_file_mut().write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(&target).map(drop)?)
+        let target = std::path::absolute(&path)?;
+        std::fs::create_dir_all(target.parent().unwrap_or(&target))?;
+        kwok_api::atomic::rewrite(&target, text)
     };
     write().with_context(|| format!("cannot write {}", path.display()))?;
     context

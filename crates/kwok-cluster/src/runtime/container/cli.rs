@@ -6,23 +6,27 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use kwok_api::ErrorKind;
 use kwok_api::progress::Task;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::process::Command;
 
-use super::dialect::{Call, Dialect};
-use super::engine::{Engine, Labels, Unusable, labels};
-use super::spec::Spec;
+use super::call::Call;
+use super::dialect::Dialect;
+use super::engine::{Engine, Streams, Unusable};
+use super::replies::{Labels, labels};
+use super::spec::{Restart, Spec};
 use crate::runtime::LogMode;
 use crate::{Error, Result};
 
 /// How the engines say that something is not there, in lower case.
-const ABSENCE: [&str; 7] = [
+const ABSENCE: [&str; 8] = [
     "no such container",
     "no such image",
     "no such network",
     "no such object",
+    "no such volume",
     "image not known",
     "network not found",
     "no network found",
@@ -66,11 +70,14 @@ impl Cli {
     }
 
     fn failed(&self, call: &Call, complaint: &str) -> Error {
-        Error::new(format!(
-            "{} {} failed: {complaint}",
-            self.0.executable,
-            self.0.arguments(call)[0]
-        ))
+        Error::of(
+            ErrorKind::Refused,
+            format!(
+                "{} {} failed: {complaint}",
+                self.0.executable,
+                self.0.arguments(call)[0]
+            ),
+        )
     }
 
     async fn call(&self, call: Call<'_>) -> Result<String> {
@@ -88,9 +95,16 @@ impl Cli {
         }
     }
 
+    async fn lines(&self, call: Call<'_>) -> Result<Vec<String>> {
+        let output = self.call(call).await?;
+        Ok(output.split_whitespace().map(str::to_owned).collect())
+    }
+
     /// The one object in the list that an `inspect` prints.
     async fn object(&self, call: Call<'_>) -> Result<Option<Value>> {
-        let Some(output) = self.call_if_present(call).await? else {
+        // For a missing image, nerdctl 2.0 prints nothing and succeeds.
+        let output = self.call_if_present(call).await?;
+        let Some(output) = output.filter(|output| !output.is_empty()) else {
             return Ok(None);
         };
         let objects: Option<Vec<Value>> = serde_json::from_str(&output).map_err(|error| {
@@ -174,16 +188,25 @@ impl Engine for Cli {
     }
 
     async fn list(&self, label: &str) -> Result<Vec<String>> {
-        Ok(self
-            .call(Call::List(label))
-            .await?
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect())
+        self.lines(Call::List(label)).await
     }
 
-    async fn run(&self, spec: &Spec) -> Result<()> {
-        self.call(Call::Run(spec)).await.map(drop)
+    async fn list_volumes(&self, label: &str) -> Result<Vec<String>> {
+        self.lines(Call::ListVolumes(label)).await
+    }
+
+    async fn create_volume(&self, name: &str, labels: &Labels) -> Result<()> {
+        self.call(Call::CreateVolume(name, labels)).await.map(drop)
+    }
+
+    async fn remove_volume(&self, name: &str) -> Result<()> {
+        self.call_if_present(Call::RemoveVolume(name))
+            .await
+            .map(drop)
+    }
+
+    async fn run(&self, spec: &Spec, restart: Restart) -> Result<()> {
+        self.call(Call::Run(spec, restart)).await.map(drop)
     }
 
     async fn start(&self, container: &str) -> Result<()> {
@@ -206,16 +229,17 @@ impl Engine for Cli {
         &self,
         container: &str,
         mode: LogMode,
+        streams: Streams,
         out: &mut (dyn AsyncWrite + Send + Unpin),
     ) -> Result<()> {
         let call = Call::Logs(container, mode);
         // One pipe for both streams keeps their order.
         let (reader, writer) = io::pipe()?;
-        let spawned = self
-            .command(&call)
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .spawn();
+        let stderr = match streams {
+            Streams::Both => writer.try_clone()?.into(),
+            Streams::Stdout => Stdio::null(),
+        };
+        let spawned = self.command(&call).stdout(writer).stderr(stderr).spawn();
         let mut child = spawned.map_err(|error| self.not_started(error))?;
         let mut reader = tokio::net::unix::pipe::Receiver::from_owned_fd(reader.into())?;
         let mut buffer = vec![0; 1 << 16];

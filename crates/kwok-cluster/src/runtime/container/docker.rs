@@ -9,11 +9,12 @@ use async_trait::async_trait;
 use bollard::errors::Error as ApiError;
 use bollard::models::{
     ContainerCreateBody, HostConfig, Mount, MountType, NetworkCreateRequest, PortBinding,
-    RestartPolicy, RestartPolicyNameEnum,
+    RestartPolicy, RestartPolicyNameEnum, VolumeCreateRequest,
 };
 use bollard::query_parameters::{
     CreateContainerOptions, CreateImageOptions, ImportImageOptions, ListContainersOptions,
-    LogsOptions, RemoveContainerOptions, StopContainerOptions,
+    ListVolumesOptions, LogsOptions, RemoveContainerOptions, RemoveVolumeOptions,
+    StopContainerOptions,
 };
 use futures::TryStreamExt;
 use kwok_api::progress::Task;
@@ -22,8 +23,9 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::OnceCell;
 
 use super::docker_config::{DEFAULT_SOCKET, DockerConfig, Endpoint};
-use super::engine::{Engine, Labels, Unusable, seconds};
-use super::spec::Spec;
+use super::engine::{Engine, Streams, Unusable};
+use super::replies::Labels;
+use super::spec::{Restart, Spec, seconds};
 use crate::artifacts::{find_executable, search_path};
 use crate::runtime::LogMode;
 use crate::{Error, Result};
@@ -46,6 +48,10 @@ fn failed(error: ApiError) -> Error {
         other => Error::from_cause(&other).with_kind(kwok_api::ErrorKind::Unreachable),
     };
     error.during("docker")
+}
+
+fn having(label: &str) -> Option<HashMap<String, Vec<String>>> {
+    Some([("label".to_owned(), vec![label.to_owned()])].into())
 }
 
 fn if_present<T>(result: Result<T, ApiError>) -> Result<Option<T>> {
@@ -89,13 +95,24 @@ impl Docker {
                     .map_err(failed)?
             }
             Ok(Endpoint::Other) => {
-                return Err(Error::new("this Docker host needs --runtime docker-cli"));
+                return Err(Error::of(
+                    kwok_api::ErrorKind::Unsupported,
+                    "this Docker host needs --runtime docker-cli",
+                ));
             }
-            Err(error) => {
-                return Err(Error::new(error.to_string()).hint(error.way_out().unwrap_or_default()));
-            }
+            Err(error) => return Err(error.clone()),
         };
-        api.negotiate_version().await.map_err(failed)
+        let api = api.negotiate_version().await.map_err(failed)?;
+        Ok(api.with_request_modifier(|mut request| {
+            // bollard encodes a registry login in standard base64, and Docker drops one that is not base64url.
+            if let Some(login) = request.headers_mut().get_mut("X-Registry-Auth") {
+                let text = login.to_str().unwrap_or_default();
+                if let Ok(recoded) = text.replace('+', "-").replace('/', "_").parse() {
+                    *login = recoded;
+                }
+            }
+            request
+        }))
     }
 }
 
@@ -205,13 +222,9 @@ impl Engine for Docker {
     }
 
     async fn list(&self, label: &str) -> Result<Vec<String>> {
-        let filters = Some(HashMap::from([(
-            "label".to_owned(),
-            vec![label.to_owned()],
-        )]));
         let options = ListContainersOptions {
             all: true,
-            filters,
+            filters: having(label),
             ..ListContainersOptions::default()
         };
         let containers = self
@@ -226,14 +239,51 @@ impl Engine for Docker {
             .collect())
     }
 
-    async fn run(&self, spec: &Spec) -> Result<()> {
+    async fn list_volumes(&self, label: &str) -> Result<Vec<String>> {
+        let options = ListVolumesOptions {
+            filters: having(label),
+        };
+        let listed = self
+            .api()
+            .await?
+            .list_volumes(Some(options))
+            .await
+            .map_err(failed)?;
+        Ok(listed
+            .volumes
+            .into_iter()
+            .flatten()
+            .map(|volume| volume.name)
+            .collect())
+    }
+
+    async fn create_volume(&self, name: &str, labels: &Labels) -> Result<()> {
+        let request = VolumeCreateRequest {
+            name: Some(name.to_owned()),
+            labels: Some(labels.clone().into_iter().collect()),
+            ..VolumeCreateRequest::default()
+        };
+        self.api()
+            .await?
+            .create_volume(request)
+            .await
+            .map(drop)
+            .map_err(failed)
+    }
+
+    async fn remove_volume(&self, name: &str) -> Result<()> {
+        let options = None::<RemoveVolumeOptions>;
+        if_present(self.api().await?.remove_volume(name, options).await).map(drop)
+    }
+
+    async fn run(&self, spec: &Spec, restart: Restart) -> Result<()> {
         let options = CreateContainerOptions {
             name: Some(spec.name.clone()),
             ..CreateContainerOptions::default()
         };
         self.api()
             .await?
-            .create_container(Some(options), body(spec))
+            .create_container(Some(options), body(spec, restart))
             .await
             .map_err(failed)?;
         self.start(&spec.name).await
@@ -280,12 +330,13 @@ impl Engine for Docker {
         &self,
         container: &str,
         mode: LogMode,
+        streams: Streams,
         out: &mut (dyn AsyncWrite + Send + Unpin),
     ) -> Result<()> {
         let options = LogsOptions {
             follow: mode == LogMode::Follow,
             stdout: true,
-            stderr: true,
+            stderr: streams == Streams::Both,
             ..LogsOptions::default()
         };
         let mut chunks = self.api().await?.logs(container, Some(options));
@@ -297,7 +348,7 @@ impl Engine for Docker {
     }
 }
 
-fn body(spec: &Spec) -> ContainerCreateBody {
+fn body(spec: &Spec, restart: Restart) -> ContainerCreateBody {
     let mut bindings: HashMap<String, Option<Vec<PortBinding>>> = HashMap::new();
     for port in &spec.ports {
         let binding = PortBinding {
@@ -315,7 +366,11 @@ fn body(spec: &Spec) -> ContainerCreateBody {
         .iter()
         .filter(|mount| mount.short_form().is_none())
         .map(|mount| Mount {
-            typ: Some(MountType::BIND),
+            typ: Some(if mount.is_volume() {
+                MountType::VOLUME
+            } else {
+                MountType::BIND
+            }),
             source: Some(mount.source.clone()),
             target: Some(mount.target.clone()),
             read_only: Some(mount.read_only),
@@ -342,7 +397,10 @@ fn body(spec: &Spec) -> ContainerCreateBody {
             mounts: Some(long_mounts.collect()),
             userns_mode: spec.host_users.then(|| "host".to_owned()),
             restart_policy: Some(RestartPolicy {
-                name: Some(RestartPolicyNameEnum::UNLESS_STOPPED),
+                name: Some(match restart {
+                    Restart::UnlessStopped => RestartPolicyNameEnum::UNLESS_STOPPED,
+                    Restart::Never => RestartPolicyNameEnum::NO,
+                }),
                 maximum_retry_count: None,
             }),
             ..HostConfig::default()

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use kwok_api::shell;
+use kwok_api::{ErrorKind, shell};
 
 use super::engine::Engine;
 use crate::artifacts::{self, Artifacts, Need, Source, lock, remember};
 use crate::image::Recipe;
 use crate::runtime::Program;
 use crate::{Error, Result};
+
+/// Only Linux's own programs can run in a container.
+const CAN_BUILD: bool = cfg!(target_os = "linux");
 
 /// Where a component's image comes from.
 enum Origin {
@@ -25,16 +28,26 @@ fn origin(need: &Need, artifacts: &Artifacts) -> Result<Origin> {
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@[]".contains(&byte))
         {
-            return Err(Error::new(format!("{image:?} is not the name of an image")));
+            return Err(Error::of(
+                ErrorKind::Input,
+                format!("{image:?} is not the name of an image"),
+            ));
         }
         return Ok(Origin::Named(image.to_owned()));
     }
     let is_native = need.request.explicit().is_some()
         || matches!(artifacts.pin(), Some(Source::Local | Source::Conda));
-    Ok(need
-        .image_name()?
-        .filter(|_| !is_native)
-        .map_or(Origin::Built, Origin::Official))
+    match need.image_name()? {
+        Some(image) if !is_native => Ok(Origin::Official(image)),
+        _ if CAN_BUILD => Ok(Origin::Built),
+        _ => {
+            let name = need.request.program.name;
+            let message = format!("this system's {name} cannot run in a container");
+            Err(Error::of(ErrorKind::Unsupported, message).hint(
+                "pass --runtime binary, or name an image and set neither a binary nor KWOK_ARTIFACT_SOURCE",
+            ))
+        }
+    }
 }
 
 pub(super) async fn provide(
@@ -51,6 +64,9 @@ pub(super) async fn provide(
         },
         Origin::Official(image) => match pull(engine, &image, artifacts).await {
             Ok(()) => Ok(published(need, image)),
+            Err(failure) if !CAN_BUILD => Err(failure.hint(
+                "check the engine's network and proxy, name a mirror in KWOK_KUBE_IMAGE_PREFIX, or pass --runtime binary",
+            )),
             Err(failure) => {
                 let program = build(engine, need, artifacts).await.map_err(|error| {
                     error.during(format_args!("{failure}\nbuilding it instead"))

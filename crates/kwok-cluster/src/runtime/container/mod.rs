@@ -1,11 +1,13 @@
 //! Components as containers: Docker through its API, and other engines through their command lines.
 
+mod call;
 mod cli;
 mod dialect;
 mod docker;
 mod docker_config;
 mod engine;
 mod images;
+mod replies;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -14,34 +16,59 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
+use kwok_api::ErrorKind;
 use kwok_api::kwokctl::Component;
+use kwok_client::Backoff;
 use tokio::io::AsyncWrite;
 use tokio::sync::{Mutex, OnceCell};
 
-use self::dialect::{Call, DIALECTS, DOCKER, Dialect};
+use self::call::Call;
+use self::dialect::{DIALECTS, DOCKER, Dialect};
 use self::docker_config::{DockerConfig, Endpoint};
-use self::engine::{Container, Engine, Info, Labels, Status, Unusable};
-use self::spec::{OWNER, REVISION, Spec};
+use self::engine::{Engine, Streams, Unusable};
+use self::replies::{Container, Info, Labels, Status};
+use self::spec::{OWNER, REVISION, Restart, Spec};
+use super::volumes::{self, Sharing};
 use super::{Isolation, LogMode, Program, Runtime, State};
 use crate::artifacts::{Artifacts, Need};
 use crate::{Error, Layout, Result};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 const DESTROY_ATTEMPTS: u32 = 20;
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(600));
+/// Says how the engine sees this machine's files, where its own description misleads.
+const SHARING_VARIABLE: &str = "KWOK_ENGINE_FILES";
 
 pub(crate) struct Containers {
     layout: Layout,
     dialect: &'static Dialect,
     engine: Box<dyn Engine>,
     info: OnceCell<Info>,
+    /// As [`SHARING_VARIABLE`] has it.
+    sharing: Option<Sharing>,
     /// Docker lets two racing requests make two networks of one name.
     network_lock: Mutex<()>,
 }
 
 impl Containers {
     /// `None` if `name` is not a container runtime.
-    pub(crate) fn open(name: &str, layout: &Layout) -> Option<Self> {
-        let dialect = DIALECTS.iter().find(|dialect| dialect.name == name)?;
+    pub(crate) fn open(name: &str, layout: &Layout) -> Result<Option<Self>> {
+        let Some(dialect) = DIALECTS.iter().find(|dialect| dialect.name == name) else {
+            return Ok(None);
+        };
+        let sharing = match docker_config::variable(SHARING_VARIABLE).as_deref() {
+            None => None,
+            Some("local") => Some(Sharing::Local),
+            Some("shared") => Some(Sharing::Shared),
+            Some("read-only") => Some(Sharing::ReadOnly),
+            Some(other) => {
+                return Err(Error::of(
+                    ErrorKind::Input,
+                    format!("{SHARING_VARIABLE} is {other:?}"),
+                )
+                .hint("set it to local, shared or read-only, or unset it"));
+            }
+        };
         let mut engine: Box<dyn Engine> = Box::new(cli::Cli(dialect));
         if name == DOCKER.name {
             let config = DockerConfig::from_env();
@@ -51,23 +78,25 @@ impl Containers {
             }
         }
         let (info, network_lock) = Default::default();
-        Some(Self {
+        Ok(Some(Self {
             layout: layout.clone(),
             dialect,
             engine,
             info,
+            sharing,
             network_lock,
-        })
+        }))
     }
 
     /// Every operation asks this first, so that an unusable engine is always reported in the same words.
     async fn info(&self) -> Result<&Info> {
         let ask = || async {
             let late = |_| Unusable::Stopped.error(self.dialect.executable, "it does not answer");
+            let info = tokio::time::timeout(PROBE_DEADLINE, self.engine.info()).await;
+            let kernel = rustix::system::uname();
             Ok(Info::parse(
-                &tokio::time::timeout(PROBE_DEADLINE, self.engine.info())
-                    .await
-                    .map_err(late)??,
+                &info.map_err(late)??,
+                &kernel.release().to_string_lossy(),
             ))
         };
         self.info.get_or_try_init(ask).await
@@ -78,18 +107,18 @@ impl Containers {
     }
 
     /// The container that has the component's name, whoever made it.
-    async fn namesake(&self, component: &Component) -> Result<Option<Container>> {
+    async fn named_like(&self, component: &str) -> Result<Option<Container>> {
         self.info().await?;
         let container = self
             .engine
-            .inspect(&self.layout.container(&component.name))
+            .inspect(&self.layout.container(component))
             .await?;
         Ok(container.map(|container| Container::parse(&container, jiff::Timestamp::now())))
     }
 
-    async fn container(&self, component: &Component) -> Result<Option<Container>> {
+    async fn container(&self, component: &str) -> Result<Option<Container>> {
         Ok(self
-            .namesake(component)
+            .named_like(component)
             .await?
             .filter(|container| self.owns(&container.labels)))
     }
@@ -111,11 +140,57 @@ impl Containers {
         }
     }
 
+    fn owner_label(&self) -> String {
+        format!("{OWNER}={}", spec::owner(&self.layout))
+    }
+
+    /// The names of the cluster's engine volumes.
+    async fn volumes(&self) -> Result<Vec<String>> {
+        let mut names = self.engine.list_volumes(&self.owner_label()).await?;
+        // These get removed, so an engine's filter is not the only guard.
+        names.retain(|name| name.starts_with(&self.layout.container("")));
+        Ok(names)
+    }
+
+    /// Makes what a container needs before it can be created.
+    async fn prepare(&self, component: &Component, spec: &Spec) -> Result<()> {
+        spec::link_mounts(&self.layout, component, self.dialect)?;
+        for name in spec.volumes() {
+            let known = self.volumes().await?;
+            if !known.iter().any(|known| known == name) {
+                let labels = spec::cluster_labels(&self.layout, self.dialect);
+                self.engine.create_volume(name, &labels).await?;
+            }
+        }
+        self.ensure_network().await
+    }
+
+    async fn copy_log(
+        &self,
+        component: &Component,
+        (mode, streams): (LogMode, Streams),
+        out: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<()> {
+        if self.container(&component.name).await?.is_none() {
+            let start = self.layout.command("start cluster");
+            return Err(Error::of(
+                ErrorKind::NotFound,
+                format!("{} has no container", component.name),
+            )
+            .hint(format!("make one with: {start}")));
+        }
+        let name = self.layout.container(&component.name);
+        self.engine.logs(&name, mode, streams, out).await
+    }
+
     fn name_is_taken(&self, kind: &str, name: &str) -> Error {
-        Error::new(format!(
-            "the {kind} {name} exists and does not belong to the cluster in {}",
-            self.layout.dir().display()
-        ))
+        Error::of(
+            ErrorKind::AlreadyExists,
+            format!(
+                "the {kind} {name} exists and does not belong to the cluster in {}",
+                self.layout.dir().display()
+            ),
+        )
         .hint(format!(
             "choose another --name, or remove it with `{} {kind} rm {name}`",
             self.dialect.executable
@@ -124,14 +199,15 @@ impl Containers {
 
     /// Returns whether there was nothing to remove.
     async fn sweep(&self) -> Result<bool> {
-        let containers = self
-            .engine
-            .list(&format!("{OWNER}={}", spec::owner(&self.layout)))
-            .await?;
+        let containers = self.engine.list(&self.owner_label()).await?;
         join_all(containers.iter().map(|id| self.engine.remove(id)))
             .await
             .into_iter()
             .collect::<Result<()>>()?;
+        let volumes = self.volumes().await?;
+        for volume in &volumes {
+            self.engine.remove_volume(volume).await?;
+        }
         let network = self.layout.project();
         let has_network = self
             .engine
@@ -141,7 +217,7 @@ impl Containers {
         if has_network {
             self.engine.remove_network(&network).await?;
         }
-        Ok(containers.is_empty() && !has_network)
+        Ok(containers.is_empty() && volumes.is_empty() && !has_network)
     }
 
     fn describe_each(
@@ -160,7 +236,11 @@ impl Containers {
 #[async_trait]
 impl Runtime for Containers {
     fn isolation(&self) -> Isolation {
+        let info = self.info.get();
+        let reported = info.map_or(Sharing::Local, |info| info.sharing);
         Isolation::Containers {
+            sharing: self.sharing.unwrap_or(reported.max(self.dialect.sharing)),
+            memory: info.and_then(|info| info.memory),
             host_name: self.dialect.host_name.to_owned(),
             runs_own_executable: cfg!(target_os = "linux"),
         }
@@ -176,10 +256,11 @@ impl Runtime for Containers {
         } = self.info().await?;
         let engine = self.dialect.executable;
         if !runs_linux {
-            return Err(
-                Error::new(format!("{engine} is set to run Windows containers"))
-                    .hint("switch it to Linux containers"),
-            );
+            return Err(Error::of(
+                ErrorKind::Unsupported,
+                format!("{engine} is set to run Windows containers"),
+            )
+            .hint("switch it to Linux containers"));
         }
         Ok(format!(
             "{engine} {version}, rootless: {rootless}, SELinux: {selinux}"
@@ -201,6 +282,8 @@ impl Runtime for Containers {
         needs: &[Need],
         artifacts: &Artifacts,
     ) -> Result<(Vec<Program>, String)> {
+        // What the engine says shapes the plan, though a dry run can do without.
+        let _ = self.info().await;
         let previews = needs
             .iter()
             .map(|need| images::preview(self.dialect.executable, need, artifacts));
@@ -209,7 +292,7 @@ impl Runtime for Containers {
 
     async fn start(&self, component: &Component) -> Result<()> {
         let spec = Spec::new(&self.layout, component, self.dialect, self.info().await?);
-        let existing = self.namesake(component).await?;
+        let existing = self.named_like(&component.name).await?;
         let is_current =
             |container: &Container| container.labels.get(REVISION) == spec.labels.get(REVISION);
         match &existing {
@@ -222,7 +305,7 @@ impl Runtime for Containers {
             _ => {}
         }
         let started = async {
-            self.ensure_network().await?;
+            self.prepare(component, &spec).await?;
             if let Some(container) = existing {
                 // A container that will not start, as after `network prune`, is made anew. Our data is in volumes.
                 if is_current(&container)
@@ -233,7 +316,7 @@ impl Runtime for Containers {
                 }
                 self.engine.remove(&spec.name).await?;
             }
-            self.engine.run(&spec).await
+            self.engine.run(&spec, Restart::UnlessStopped).await
         };
         started
             .await
@@ -241,7 +324,7 @@ impl Runtime for Containers {
     }
 
     async fn stop(&self, component: &Component, grace: Duration) -> Result<()> {
-        match self.container(component).await? {
+        match self.container(&component.name).await? {
             Some(_) => {
                 self.engine
                     .stop(&self.layout.container(&component.name), grace)
@@ -253,7 +336,7 @@ impl Runtime for Containers {
 
     async fn state(&self, component: &Component) -> Result<State> {
         let is_running = self
-            .container(component)
+            .container(&component.name)
             .await?
             .is_some_and(|container| container.status == Status::Running);
         Ok(if is_running {
@@ -269,28 +352,67 @@ impl Runtime for Containers {
         mode: LogMode,
         out: &mut (dyn AsyncWrite + Send + Unpin),
     ) -> Result<()> {
+        self.copy_log(component, (mode, Streams::Both), out).await
+    }
+
+    async fn stdout(
+        &self,
+        component: &Component,
+        mode: LogMode,
+        out: &mut (dyn AsyncWrite + Send + Unpin),
+    ) -> Result<()> {
+        self.copy_log(component, (mode, Streams::Stdout), out).await
+    }
+
+    async fn discard(&self, component: &str) -> Result<()> {
         match self.container(component).await? {
-            Some(_) => {
-                self.engine
-                    .logs(&self.layout.container(&component.name), mode, out)
-                    .await
-            }
-            None => Err(Error::new(format!("{} has no container", component.name))
-                .hint("run `kwokctl start cluster`")),
+            Some(_) => self.engine.remove(&self.layout.container(component)).await,
+            None => Ok(()),
         }
+    }
+
+    async fn run_once(&self, component: &Component) -> Result<Result<(), Vec<u8>>> {
+        let spec = Spec::new(&self.layout, component, self.dialect, self.info().await?);
+        self.prepare(component, &spec).await?;
+        self.engine.run(&spec, Restart::Never).await?;
+        let mut looks = 0;
+        let exit_code = loop {
+            match self.container(&component.name).await? {
+                Some(container) if container.status == Status::Running => looks += 1,
+                ended => break ended.and_then(|container| container.exit_code),
+            }
+            tokio::time::sleep(BACKOFF.pause(looks)).await;
+        };
+        let mut outcome = Ok(());
+        if exit_code != Some(0) {
+            let mut output = Vec::new();
+            self.logs(component, LogMode::Current, &mut output).await?;
+            outcome = Err(output);
+        }
+        self.engine.remove(&spec.name).await.map(|()| outcome)
+    }
+
+    async fn prune_volumes(&self, components: &[Component]) -> Result<()> {
+        let mounts = components.iter().flat_map(|component| &component.volumes);
+        let mut unused = self.volumes().await?;
+        for kept in mounts.filter(|volume| volumes::is_in_engine(volume)) {
+            unused.retain(|name| *name != kept.name);
+        }
+        let removals = unused.iter().map(|name| self.engine.remove_volume(name));
+        join_all(removals).await.into_iter().collect()
     }
 
     async fn destroy(&self) -> Result<()> {
         self.info().await?;
         // The engine may still be carrying out requests of a command that was interrupted.
         let mut failure = Error::new("containers keep appearing");
-        for _ in 0..DESTROY_ATTEMPTS {
+        for attempt in 1..=DESTROY_ATTEMPTS {
             match self.sweep().await {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
                 Err(error) => {
                     failure = error;
-                    tokio::time::sleep(Duration::from_millis(500)).await;
+                    tokio::time::sleep(BACKOFF.pause(attempt)).await;
                 }
             }
         }
@@ -299,7 +421,11 @@ impl Runtime for Containers {
 
     fn describe_start(&self, components: &[Component]) -> String {
         let labels = spec::cluster_labels(&self.layout, self.dialect);
-        let run = |spec: &Spec| self.dialect.describe(&Call::Run(spec));
+        let run = |spec: &Spec| {
+            let volumes = spec.volumes().map(|name| Call::CreateVolume(name, &labels));
+            let calls = volumes.chain([Call::Run(spec, Restart::UnlessStopped)]);
+            calls.map(|call| self.dialect.describe(&call)).collect()
+        };
         self.dialect
             .describe(&Call::CreateNetwork(&self.layout.project(), &labels))
             + &self.describe_each(components, run)
@@ -311,7 +437,11 @@ impl Runtime for Containers {
     }
 
     fn describe_destroy(&self, components: &[Component]) -> String {
-        let remove = |spec: &Spec| self.dialect.describe(&Call::Remove(&spec.name));
+        let remove = |spec: &Spec| {
+            let calls = [Call::Remove(&spec.name)].into_iter();
+            let calls = calls.chain(spec.volumes().map(Call::RemoveVolume));
+            calls.map(|call| self.dialect.describe(&call)).collect()
+        };
         self.describe_each(components, remove)
             + &self
                 .dialect

@@ -2,14 +2,17 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use kwok_api::kwokctl::Component;
+use kwok_api::ErrorKind;
+use kwok_api::kwokctl::{Component, Volume};
 
 use super::dialect::Dialect;
-use super::engine::{Info, Labels};
-use crate::Layout;
+use super::replies::{Info, Labels};
 use crate::artifacts::short_hash;
+use crate::runtime::volumes;
+use crate::{Error, Layout, Result, files};
 
 /// Tells a cluster's containers from those of a cluster with the same name in another work directory.
 pub(super) const OWNER: &str = "kwok.x-k8s.io/directory";
@@ -45,13 +48,29 @@ pub(super) struct Published {
 
 #[derive(Clone, Debug)]
 pub(super) struct Mount {
+    /// An absolute path, or the name of an engine volume.
     pub(super) source: String,
     pub(super) target: String,
     pub(super) read_only: bool,
     relabel: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Restart {
+    UnlessStopped,
+    Never,
+}
+
+/// Engines count a grace in whole seconds.
+pub(super) fn seconds(grace: Duration) -> i32 {
+    grace.as_secs_f64().ceil() as i32
+}
+
 impl Mount {
+    pub(super) fn is_volume(&self) -> bool {
+        !self.source.starts_with('/')
+    }
+
     /// `source:target:options`, for a mount that is relabelled: Docker can do that in no other form. It is avoided
     /// otherwise, since it cannot carry a colon, and makes the engine create a missing source as root.
     pub(super) fn short_form(&self) -> Option<String> {
@@ -102,11 +121,21 @@ impl Spec {
                 ),
             });
         let mounts = component.volumes.iter().map(|volume| Mount {
-            source: volume.host_path.display().to_string(),
+            source: match volumes::is_in_engine(volume) {
+                true => volume.name.clone(),
+                false => {
+                    let link = link_to(layout, volume, dialect);
+                    link.as_ref()
+                        .unwrap_or(&volume.host_path)
+                        .display()
+                        .to_string()
+                }
+            },
             target: volume.mount_path.clone(),
             read_only: volume.read_only,
             relabel: info.selinux
                 && dialect.relabels
+                && !volumes::is_in_engine(volume)
                 && (volume.host_path.starts_with(layout.dir())
                     || !is_system_path(&volume.host_path)),
         });
@@ -126,7 +155,7 @@ impl Spec {
             user: component
                 .user
                 .clone()
-                .unwrap_or_else(|| owning_user(layout, info)),
+                .unwrap_or_else(|| owning_user(layout, component, info)),
             host_users: info.remaps_users,
             work_dir: component
                 .work_dir
@@ -146,11 +175,64 @@ impl Spec {
         );
         spec
     }
+
+    /// The names of its engine volumes.
+    pub(super) fn volumes(&self) -> impl Iterator<Item = &str> {
+        let volumes = self.mounts.iter().filter(|mount| mount.is_volume());
+        volumes.map(|mount| mount.source.as_str())
+    }
+}
+
+/// The link through which a path is mounted, if the engine cannot take the path itself.
+fn link_to(layout: &Layout, volume: &Volume, dialect: &Dialect) -> Option<PathBuf> {
+    let path = volume.host_path.as_os_str().as_encoded_bytes();
+    (!dialect.quotes_mounts && path.contains(&b':'))
+        .then(|| layout.join("mounts").join(short_hash(path)))
+}
+
+pub(super) fn link_mounts(layout: &Layout, component: &Component, dialect: &Dialect) -> Result<()> {
+    for volume in component.volumes.iter().filter(|_| !dialect.quotes_mounts) {
+        let refuse = |path: &str, way_out| {
+            let message = format!(
+                "{} cannot mount a path with a colon: {path}",
+                dialect.executable
+            );
+            Err(Error::of(ErrorKind::Unsupported, message).hint(way_out))
+        };
+        if volume.mount_path.contains(':') {
+            return refuse(&volume.mount_path, "choose another mountPath");
+        }
+        let Some(link) = link_to(layout, volume, dialect) else {
+            continue;
+        };
+        if link.to_string_lossy().contains(':') {
+            return refuse(
+                &layout.dir().to_string_lossy(),
+                "set KWOK_WORKDIR to another directory",
+            );
+        }
+        files::create_private_dir(&layout.join("mounts"))?;
+        match fs_err::os::unix::fs::symlink(&volume.host_path, link) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            linked => linked?,
+        }
+    }
+    Ok(())
 }
 
 /// The container user who is the owner of the cluster's files, so that keys can stay private and data can be deleted.
-fn owning_user(layout: &Layout, info: &Info) -> String {
-    if info.rootless {
+fn owning_user(layout: &Layout, component: &Component, info: &Info) -> String {
+    let mounts = || component.volumes.iter().filter(|volume| !volume.read_only);
+    // A new engine volume is root's. So is what earlier versions wrote under WSL, and it must stay usable.
+    let has_files_of_root = |volume: &Volume| {
+        let mut entries = volume.host_path.read_dir().into_iter().flatten().flatten();
+        volume.host_path.starts_with(layout.dir())
+            && entries.any(|entry| entry.metadata().is_ok_and(|file| file.uid() == 0))
+    };
+    if info.rootless
+        || mounts().any(volumes::is_in_engine)
+        || (info.is_desktop_on_wsl && mounts().any(has_files_of_root))
+    {
         return "0:0".to_owned();
     }
     match layout.dir().metadata() {

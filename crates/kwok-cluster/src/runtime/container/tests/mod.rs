@@ -1,4 +1,6 @@
-//! What cannot be tried on a real engine here: nerdctl's commands and answers, SELinux, rootless engines, contexts.
+//! What cannot be tried on a real engine here: nerdctl's commands, SELinux, rootless engines, contexts.
+
+mod nerdctl;
 
 use serde_json::json;
 
@@ -65,7 +67,10 @@ fn commands(name: &str) -> String {
         Call::RemoveNetwork(&spec.network),
         Call::Inspect(container),
         Call::List("key=value"),
-        Call::Run(&spec),
+        Call::ListVolumes("key=value"),
+        Call::CreateVolume("data", &labels),
+        Call::RemoveVolume("data"),
+        Call::Run(&spec, Restart::UnlessStopped),
         Call::Start(container),
         Call::Stop(container, Duration::from_millis(1500)),
         Call::Remove(container),
@@ -99,11 +104,11 @@ fn rootless_engines_run_containers_as_their_root() {
         version: version.to_owned(),
         rootless: true,
         selinux,
-        remaps_users: false,
         runs_linux: true,
+        ..Info::default()
     };
-    assert_eq!(Info::parse(&nerdctl), expected("v2.0.0", false));
-    assert_eq!(Info::parse(&podman), expected("4.3.1", true));
+    assert_eq!(Info::parse(&nerdctl, "6.1"), expected("v2.0.0", false));
+    assert_eq!(Info::parse(&podman, "6.1"), expected("4.3.1", true));
     let spec = Spec::new(
         &layout(),
         &Component {
@@ -111,9 +116,71 @@ fn rootless_engines_run_containers_as_their_root() {
             ..component()
         },
         &DOCKER,
-        &Info::parse(&nerdctl),
+        &Info::parse(&nerdctl, "6.1"),
     );
     assert_eq!(spec.user, "0:0");
+}
+
+#[test]
+fn an_engine_in_a_virtual_machine_is_told_from_one_on_this_kernel() {
+    const WSL: &str = "6.6.87.2-microsoft-standard-WSL2";
+    let docker = |kernel, system, name| json!({"KernelVersion": kernel, "OperatingSystem": system, "Name": name});
+    let podman =
+        |kernel, is_remote| json!({"host": {"kernel": kernel, "serviceIsRemote": is_remote}});
+    for (info, own_kernel, sharing) in [
+        (docker("6.8", "Ubuntu", "work"), "6.8", Sharing::Local),
+        (docker(WSL, "Ubuntu", "work"), WSL, Sharing::Local),
+        (
+            docker("6.8", "Ubuntu", "lima-docker"),
+            "6.8",
+            Sharing::Local,
+        ),
+        (
+            docker("6.8", "Ubuntu", "lima-docker"),
+            "24.5.0",
+            Sharing::ReadOnly,
+        ),
+        (
+            docker("6.8", "Fedora", "lima-finch"),
+            "24.5.0",
+            Sharing::Shared,
+        ),
+        (docker("6.8", "Ubuntu", "colima"), "24.5.0", Sharing::Shared),
+        (
+            docker(WSL, "Docker Desktop", "docker-desktop"),
+            WSL,
+            Sharing::Shared,
+        ),
+        (podman("6.8", true), "6.8", Sharing::Local),
+        (podman("6.8", true), "24.5.0", Sharing::Shared),
+        (podman(WSL, true), WSL, Sharing::Shared),
+    ] {
+        assert_eq!(Info::parse(&info, own_kernel).sharing, sharing, "{info}");
+    }
+}
+
+#[test]
+fn docker_desktop_on_wsl_keeps_owners_so_containers_run_as_the_user() {
+    let directory = tempfile::tempdir().unwrap();
+    let work_dir = WorkDir::at(directory.path().to_owned()).unwrap();
+    let layout = work_dir.cluster(&"demo".parse().unwrap());
+    std::fs::create_dir_all(layout.etcd_data()).unwrap();
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        std::os::unix::fs::chown(layout.dir(), Some(1000), Some(1000)).unwrap();
+    }
+    let etcd =
+        json!({"name": "etcd", "volumes": [{"hostPath": layout.etcd_data(), "mountPath": "/d"}]});
+    let etcd: Component = serde_json::from_value(etcd).unwrap();
+    let runs_as_root = |kernel: &str| {
+        let info = json!({"OperatingSystem": "Docker Desktop", "KernelVersion": kernel});
+        Spec::new(&layout, &etcd, &DOCKER, &Info::parse(&info, "")).user == "0:0"
+    };
+    assert!(runs_as_root("6.10.14-linuxkit"));
+    assert!(!runs_as_root("6.6.87.2-microsoft-standard-WSL2"));
+    // Data that root has written stays readable.
+    std::fs::create_dir(layout.etcd_data().join("member")).unwrap();
+    assert_eq!(runs_as_root("6.6.87.2-microsoft-standard-WSL2"), is_root);
 }
 
 #[test]
@@ -133,10 +200,12 @@ fn a_container_that_keeps_dying_is_not_running() {
         status(json!({"Status": "stopped", "Running": false}), 0),
         Status::Stopped
     );
-    // nerdctl has no state for a container that has no task.
     assert_eq!(status(json!(null), 0), Status::Stopped);
     assert_eq!(
-        status(json!({"Running": true, "Restarting": true}), 1),
+        status(
+            json!({"Status": "restarting", "Running": true, "Restarting": true}),
+            1
+        ),
         Status::Unwell
     );
     assert_eq!(

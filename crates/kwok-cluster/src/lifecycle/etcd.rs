@@ -1,0 +1,134 @@
+//! A cluster's etcd: reaching it, saving it, and its quota.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use kwok_api::{ErrorKind, shell};
+use kwok_client::etcd::Etcd;
+use kwok_client::{EtcdAccess, EtcdTls};
+
+use crate::artifacts::{Program, Request};
+use crate::cluster::flag;
+use crate::etcd::space::{self, QUOTA_FLAG};
+use crate::etcd::{file, tools};
+use crate::health::base_url;
+use crate::names::ETCD;
+use crate::plan::needs;
+use crate::plan::settings::parse_quota;
+use crate::runtime::State;
+use crate::{Cluster, Error, Locked, Result, files};
+
+impl Cluster {
+    pub fn etcd(&self) -> Result<EtcdAccess> {
+        let url = base_url(self.component(ETCD)?)
+            .ok_or_else(|| Error::of(ErrorKind::Unsupported, "etcd has no port on the host"))?;
+        let tls = url.starts_with("https:").then(|| EtcdTls {
+            ca: self.layout.pki("etcd-ca.crt"),
+            certificate: self.layout.pki("etcd-client.crt"),
+            key: self.layout.pki("etcd-client.key"),
+        });
+        Ok(EtcdAccess {
+            url,
+            prefix: self.options().etcd_prefix.clone().unwrap_or_default(),
+            tls,
+        })
+    }
+
+    /// etcdctl, pointed at this cluster. It runs on the host, whatever the runtime.
+    pub async fn etcdctl(&self) -> Result<Command> {
+        let mut command = self.etcd_tool(Program::ETCDCTL).await?;
+        command.args(self.etcd()?.etcdctl_args());
+        Ok(command)
+    }
+
+    /// The file appears whole, checked and private, or not at all. An existing file is refused.
+    pub async fn save_etcd_snapshot(&self, path: &Path) -> Result<()> {
+        let path = files::absolute(path)?;
+        file::refuse_existing(&path)?;
+        if !self.etcd_runs().await? {
+            let start = self.layout.command("start cluster");
+            return Err(Error::of(ErrorKind::ComponentStopped, "etcd is stopped")
+                .hint(format!("start it with: {start}")));
+        }
+        let task = self.progress.begin("Saving the snapshot");
+        file::save(&Etcd::new(self.etcd()?), &path, &task).await
+    }
+
+    pub fn describe_etcd_save(&self, path: &Path) -> Result<String> {
+        Ok(format!(
+            "etcdctl \\\n  --endpoints={} \\\n  snapshot \\\n  save \\\n  {}\n",
+            shell::quote(&self.etcd()?.url),
+            shell::path(path)
+        ))
+    }
+
+    pub(crate) async fn etcd_runs(&self) -> Result<bool> {
+        let etcd = self.component(ETCD)?;
+        Ok(self.backends.of(etcd).state(etcd).await? == State::Running)
+    }
+
+    pub(crate) fn etcd_version(&self) -> Option<semver::Version> {
+        self.component(ETCD).ok()?.version.as_ref()?.parse().ok()
+    }
+
+    /// A tool of the same release as the server: a newer one can write data that the server cannot read.
+    pub(crate) fn etcd_tool_request(&self, program: Program) -> Result<Request> {
+        let options = self.options();
+        let location = match program == Program::ETCDUTL {
+            true => &options.etcdutl_binary,
+            false => &options.etcdctl_binary,
+        };
+        let mut request = needs::etcd(options, program, location);
+        let named =
+            || Some(PathBuf::from(options.etcd_binary.as_ref()?)).filter(|path| path.is_absolute());
+        request.beside = self.component(ETCD)?.binary.clone().or_else(named);
+        if let Some(version) = self.etcd_version() {
+            request.version = format!("{}.{}.{}", version.major, version.minor, version.patch);
+            request.version_chosen = true;
+        }
+        Ok(request)
+    }
+
+    pub(crate) async fn etcd_tool(&self, program: Program) -> Result<Command> {
+        let request = self.etcd_tool_request(program)?;
+        let tool = self.artifacts()?.get(&request).await?;
+        Ok(tools::command(&tool.path, self.etcd_version().as_ref()))
+    }
+
+    pub(crate) async fn etcd_is_full(&self) -> bool {
+        match self.etcd() {
+            Ok(access) => space::is_full(&Etcd::new(access)).await,
+            Err(_) => false,
+        }
+    }
+
+    pub(crate) async fn reclaim_etcd_space(&self) -> Result<()> {
+        self.progress
+            .warn("etcd is full; dropping old versions of objects to make room");
+        let quota = flag(self.component(ETCD)?, QUOTA_FLAG).and_then(|bytes| bytes.parse().ok());
+        space::reclaim(&Etcd::new(self.etcd()?), quota, &self.layout).await
+    }
+}
+
+impl Locked {
+    /// Stores a new quota, and stops the cluster so that its next start uses it.
+    pub async fn set_etcd_quota(&mut self, quota: &str) -> Result<()> {
+        let bytes = parse_quota(quota)?.to_string();
+        if flag(self.component(ETCD)?, QUOTA_FLAG) == Some(&bytes) {
+            return Ok(());
+        }
+        self.stop_all().await?;
+        let config = &mut self.cluster.config;
+        config.options.etcd_quota_backend_size = Some(quota.to_owned());
+        for etcd in config
+            .components
+            .iter_mut()
+            .filter(|component| component.name == ETCD)
+        {
+            etcd.args
+                .retain(|arg| !arg.starts_with(&format!("--{QUOTA_FLAG}=")));
+            etcd.args.push(format!("--{QUOTA_FLAG}={bytes}"));
+        }
+        self.rewrite_config()
+    }
+}
