@@ -12,6 +12,7 @@ mod kubelet_api;
 mod main_job;
 mod metrics;
 mod released;
+mod restores;
 mod runtimes;
 mod scale;
 mod simulator;

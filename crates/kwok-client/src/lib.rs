@@ -23,6 +23,8 @@ mod resource;
 mod retry;
 mod rights;
 mod service_ranges;
+#[doc(hidden)]
+pub mod set_aside;
 mod transport;
 mod unreadable;
 mod watch;

@@ -102,7 +102,8 @@ impl Pages {
     }
 
     /// Reports a failure to get the first page at once; later pages are worth retrying.
-    pub(crate) async fn next_failing_fast(&mut self) -> Result<Option<Page>, Error> {
+    #[doc(hidden)]
+    pub async fn next_failing_fast(&mut self) -> Result<Option<Page>, Error> {
         match self
             .next
             .clone()

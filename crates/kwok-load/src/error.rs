@@ -18,21 +18,6 @@ pub enum Error {
     Kind(#[from] kwok_api::Error),
 }
 
-impl Error {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self::Other {
-            message,
-            hint: None,
-        }
-    }
-
-    pub(crate) fn with_hint(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        let (message, hint) = (message.into(), Some(hint.into()));
-        Self::Other { message, hint }
-    }
-}
-
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Api(error.into())

@@ -2,6 +2,7 @@
 
 mod direct;
 mod error;
+mod free_addresses;
 mod released;
 mod report;
 pub mod scale;
@@ -17,18 +18,3 @@ pub use report::Tally;
 /// clients still get their turn.
 const CONCURRENCY: usize = 16;
 const FIELD_MANAGER: &str = "kwokctl";
-
-/// The elements of a list; none for any other value.
-fn items(value: &serde_json::Value) -> &[serde_json::Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A string; empty for any other value.
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// Takes `key` out of the mapping at the JSON pointer `parent`.
-fn remove(object: &mut serde_json::Value, parent: &str, key: &str) -> Option<serde_json::Value> {
-    object.pointer_mut(parent)?.as_object_mut()?.remove(key)
-}

@@ -10,6 +10,7 @@ mod etcd;
 mod inputs;
 mod install;
 mod metrics_api;
+mod paused;
 mod restore;
 mod start;
 
@@ -65,7 +66,7 @@ impl Locked {
     }
 
     pub async fn resume(&mut self) -> Result<()> {
-        self.cluster.resume().await
+        self.cluster.end_pause().await
     }
 }
 
@@ -180,7 +181,7 @@ impl Provider {
                 reporter.warn(format_args!(
                     "an interrupted command left the controllers of \"{name}\" stopped; starting them"
                 ));
-                return self.inspect(layout)?.resume().await;
+                return self.inspect(layout)?.end_pause().await;
             }
         };
         reporter.warn(format_args!("removing the cluster \"{name}\": {removal}"));

@@ -5,6 +5,8 @@ mod released;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
+use kwok_api::ErrorKind;
+use kwok_api::object::{is_ready, items, text};
 use kwok_client::etcd::{Etcd, MAX_CALLS, Put};
 use kwok_client::{Client, Request, Resource};
 use serde_json::{Value, json};
@@ -12,7 +14,7 @@ use tokio::sync::Mutex;
 
 #[allow(deprecated)]
 pub use self::released::{EtcdAccess, EtcdCredentials};
-use crate::{Error, FIELD_MANAGER, items, text};
+use crate::{Error, FIELD_MANAGER};
 
 /// Objects that are sent together.
 pub(crate) const BATCH: usize = 48;
@@ -178,10 +180,12 @@ impl Direct {
             for put in record.puts() {
                 self.etcd.delete(put).await?;
             }
-            return Err(Error::with_hint(
+            return Err(kwok_api::Error::of(
+                ErrorKind::Unsupported,
                 format!("the apiserver does not serve what is written to etcd: {error}"),
-                "leave out --direct; it cannot work with encryption at rest",
-            ));
+            )
+            .hint("leave out --direct; it cannot work with encryption at rest")
+            .into());
         }
         self.proven.store(true, Ordering::Relaxed);
         Ok(written)
@@ -192,13 +196,6 @@ impl Record {
     fn puts(&self) -> impl Iterator<Item = &Put> {
         std::iter::once(&self.object).chain(&self.lease)
     }
-}
-
-pub(crate) fn is_ready(node: &Value) -> bool {
-    let conditions = items(&node["status"]["conditions"]);
-    conditions
-        .iter()
-        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 /// The time, as `creationTimestamp` and conditions have it.

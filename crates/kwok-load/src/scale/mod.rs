@@ -4,7 +4,6 @@ mod address_functions;
 mod address_lock;
 mod blueprint;
 mod change;
-mod free_addresses;
 mod load;
 mod node_addresses;
 mod node_ttl;

@@ -11,8 +11,8 @@ use kwok_client::{Client, Resource};
 use serde_json::Value;
 
 use super::blueprint::Blueprint;
-use super::free_addresses::{FreeAddresses, each_object, unless_refused};
 use crate::Error;
+use crate::free_addresses::{FreeAddresses, each_object, unless_refused};
 
 pub(super) struct NodeAddresses {
     free: FreeAddresses,

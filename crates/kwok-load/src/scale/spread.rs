@@ -12,9 +12,9 @@ use kwok_client::{Client, Resource};
 use kwok_engine::kubelet::{self, Resources};
 use serde_json::{Value, json};
 
-use super::free_addresses::{FreeAddresses, each_object};
 use crate::Error;
 use crate::direct::now_text;
+use crate::free_addresses::{FreeAddresses, each_object};
 
 /// What becomes of a pod once it has a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

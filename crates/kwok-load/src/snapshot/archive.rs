@@ -1,17 +1,23 @@
 //! A snapshot that has been read to its end and found sound. The objects wait in an unnamed
 //! temporary file, and only an index is kept in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
+use std::net::IpAddr;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use kwok_api::{Diagnostic, Document};
+use ipnet::IpNet;
+use kwok_api::object::{self, items, remove, text};
+use kwok_api::progress::Reporter;
+use kwok_api::{Context, Diagnostic, Document, addresses};
+use kwok_client::Discovery;
 use serde_json::Value;
 
-use super::{group_of, read, scope, type_of, uids};
-use crate::{Error, items, remove, text};
+use super::format::{group_of, is_token_secret, type_of};
+use super::{read, scope, uids};
+use crate::Error;
 
 const MAX_OBJECTS: usize = 5_000_000;
 
@@ -37,7 +43,10 @@ pub(super) struct Entry {
     pub(super) uid: String,
     /// The UIDs of its owners and of whatever else it refers to, outside its status.
     pub(super) references: Vec<String>,
-    /// For a pod, the service account that admission looks for.
+    pub(super) is_deleting: bool,
+    pub(super) held: Held,
+    pub(super) pod: Option<Box<PodNeeds>>,
+    /// For a pod or a token, the service account that must exist.
     pub(super) service_account: Option<String>,
     /// For a CustomResourceDefinition, its `spec.names`, with `group` added.
     pub(super) defines: Option<Box<Value>>,
@@ -45,6 +54,36 @@ pub(super) struct Entry {
     pub(super) has_manual_selector: bool,
     offset: u64,
     length: usize,
+}
+
+/// What a pod names; empty for none.
+pub(super) struct PodNeeds {
+    pub(super) node: String,
+    pub(super) priority_class: String,
+    pub(super) runtime_class: String,
+}
+
+/// The addresses of a node, pod or Service, and a node's blocks for its pods.
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Held {
+    pub(super) addresses: Vec<IpAddr>,
+    pub(super) blocks: Vec<IpNet>,
+}
+
+impl Held {
+    pub(super) fn of(kind: &str, object: &Value) -> Self {
+        let mut held = Self::default();
+        match kind {
+            "Node" => {
+                held.addresses.extend(addresses::of_node(object));
+                held.blocks.extend(addresses::pod_blocks(object));
+            }
+            "Pod" => held.addresses.extend(addresses::of_pod(object)),
+            "Service" => held.addresses.extend(addresses::of_service(object)),
+            _ => {}
+        }
+        held
+    }
 }
 
 impl Identity {
@@ -139,10 +178,47 @@ impl Archive {
         self.entries.len()
     }
 
+    /// The entries of the resources that `filter` names, or all of them.
+    pub(super) fn select(
+        &self,
+        discovery: &Discovery,
+        filter: &[String],
+        reporter: &Reporter,
+    ) -> Vec<&Entry> {
+        let definitions: Vec<&Value> = self
+            .entries
+            .iter()
+            .filter_map(|entry| entry.defines.as_deref())
+            .collect();
+        let mut kinds = HashSet::new();
+        for name in filter {
+            let (short, group) = name.split_once('.').unwrap_or((name, ""));
+            let defined = definitions.iter().find(|names| {
+                let spellings = [&names["plural"], &names["singular"], &names["kind"]];
+                let mut spellings = spellings.into_iter().chain(items(&names["shortNames"]));
+                (group.is_empty() || names["group"] == group)
+                    && spellings.any(|s| text(s).eq_ignore_ascii_case(short))
+            });
+            let served = discovery
+                .by_name(name)
+                .map(|resource| (resource.group(), resource.kind.as_str()));
+            match served.or(defined.map(|names| (text(&names["group"]), text(&names["kind"])))) {
+                Some(kind) => drop(kinds.insert(kind)),
+                None => reporter.warn(format_args!(
+                    "--filter {name}: neither the cluster nor the snapshot has such a resource"
+                )),
+            }
+        }
+        let wanted = |entry: &&Entry| {
+            filter.is_empty() || kinds.contains(&(&*entry.identity.group, &*entry.identity.kind))
+        };
+        self.entries.iter().filter(wanted).collect()
+    }
+
     pub(super) fn object(&self, entry: &Entry) -> Result<Value, Error> {
         let mut bytes = vec![0; entry.length];
         (self.spool.read_exact_at(&mut bytes, entry.offset))
-            .map_err(|error| Error::new(format!("cannot read the unpacked snapshot: {error}")))?;
+            .context("cannot read the unpacked snapshot")?;
         Ok(serde_json::from_slice(&bytes)?)
     }
 }
@@ -221,7 +297,16 @@ impl Entry {
         }
     }
 
+    /// Whether a cluster has stored it, as against a manifest that someone wrote.
+    pub(super) fn was_admitted(&self) -> bool {
+        !self.uid.is_empty()
+    }
+
     fn new(object: &mut Value, length: usize) -> Self {
+        let held = match type_of(object) {
+            ("", kind) => Held::of(kind, object),
+            _ => Held::default(),
+        };
         remove(object, "", "status");
         let uid = text(&object["metadata"]["uid"]).to_owned();
         let mut references = uids::mentioned(object);
@@ -237,12 +322,25 @@ impl Entry {
         let account = spec["serviceAccountName"]
             .as_str()
             .filter(|name| !name.is_empty());
+        let is_pod = identity.is("", "Pod");
+        let token_of = object::annotation(object, "kubernetes.io/service-account.name")
+            .filter(|_| is_token_secret(object));
         let defines = identity.is("apiextensions.k8s.io", "CustomResourceDefinition")
             && spec["names"].is_object();
         Self {
-            service_account: identity
-                .is("", "Pod")
-                .then(|| account.unwrap_or("default").to_owned()),
+            service_account: is_pod
+                .then(|| account.unwrap_or("default"))
+                .or(token_of)
+                .map(str::to_owned),
+            pod: is_pod.then(|| {
+                Box::new(PodNeeds {
+                    node: text(&spec["nodeName"]).to_owned(),
+                    priority_class: text(&spec["priorityClassName"]).to_owned(),
+                    runtime_class: text(&spec["runtimeClassName"]).to_owned(),
+                })
+            }),
+            is_deleting: object::is_deleting(object),
+            held,
             defines: defines.then(|| {
                 let mut names = spec["names"].clone();
                 names["group"] = spec["group"].clone();

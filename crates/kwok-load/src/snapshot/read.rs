@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use kwok_api::yaml::{self, Utf8Reader};
 use kwok_api::{Diagnostic, Document};
 
-use super::{FORMAT, HEADER, TRAILER};
+use super::format::{FORMAT, HEADER, TRAILER};
 
 /// A `kubectl get` list is one document, and is held in memory whole.
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;

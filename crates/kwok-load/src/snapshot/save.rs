@@ -6,14 +6,17 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::write::GzEncoder;
-use kwok_api::yaml;
-use kwok_client::{Client, Discovery, Page, Pages, Request, Resource};
+use kwok_api::atomic::AtomicFile;
+use kwok_api::object::{self, remove, text};
+use kwok_api::progress::Reporter;
+use kwok_api::{ErrorKind, yaml};
+use kwok_client::{Client, Discovery, Page, Resource, set_aside};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
-use super::{FORMAT, HEADER, REDACTED, TRAILER, scope, type_of};
-use crate::{Error, Progress, remove, text};
+use super::format::{FORMAT, HEADER, REDACTED, TRAILER, type_of};
+use super::{fetch, scope};
+use crate::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -30,7 +33,8 @@ pub enum Secrets {
 }
 
 #[derive(Clone, Debug)]
-pub struct SaveOptions {
+#[non_exhaustive]
+pub struct SaveSettings {
     pub purpose: Purpose,
     /// Resource names as kubectl takes them; none means the default kinds.
     pub filter: Vec<String>,
@@ -39,93 +43,160 @@ pub struct SaveOptions {
     pub pages_ahead: usize,
 }
 
-/// Writes a new file that only the user can read, and returns how many objects it holds. The file
+impl Default for SaveSettings {
+    fn default() -> Self {
+        Self {
+            purpose: Purpose::Save,
+            filter: Vec::new(),
+            page_size: 500,
+            pages_ahead: 2,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Saved {
+    pub objects: u64,
+    /// Each group, kind or object that is not in the file because it cannot be read, with the reason.
+    pub unread: Vec<String>,
+}
+
+/// Writes a new file that only the user can read, and warns of whatever cannot be read. The file
 /// appears whole or not at all. A name that ends in `.gz` or `.tgz` is compressed.
-pub async fn save(
+pub async fn save_objects(
     client: &Client,
     path: &Path,
-    options: &SaveOptions,
-    progress: &dyn Progress,
-) -> Result<u64, Error> {
+    settings: &SaveSettings,
+    reporter: &Reporter,
+) -> Result<Saved, kwok_api::Error> {
+    Ok(run(client, path, settings, reporter).await?)
+}
+
+pub(super) async fn run(
+    client: &Client,
+    path: &Path,
+    settings: &SaveSettings,
+    reporter: &Reporter,
+) -> Result<Saved, Error> {
     let cannot_write = |error: io::Error| match error.kind() {
-        io::ErrorKind::AlreadyExists => Error::with_hint(
+        io::ErrorKind::AlreadyExists => kwok_api::Error::of(
+            ErrorKind::AlreadyExists,
             format!("{} already exists", path.display()),
-            "a snapshot never replaces a file; choose another --path",
-        ),
-        _ => Error::new(format!("cannot write {}: {error}", path.display())),
+        )
+        .hint("a snapshot never replaces a file; choose another --path"),
+        _ => kwok_api::Error::from(error).during(format!("cannot write {}", path.display())),
     };
     if path.symlink_metadata().is_ok() {
-        return Err(cannot_write(io::ErrorKind::AlreadyExists.into()));
+        return Err(cannot_write(io::ErrorKind::AlreadyExists.into()).into());
     }
-    let resources = select(&client.discover().await?, options, progress);
-    let directory = path
-        .parent()
-        .filter(|parent| *parent != Path::new(""))
-        .unwrap_or(Path::new("."));
-    std::fs::create_dir_all(directory).map_err(cannot_write)?;
-    let partial =
-        NamedTempFile::with_prefix_in(".kwok-snapshot-", directory).map_err(cannot_write)?;
+    let discovery = client.discover().await?;
+    let resources = select(client, &discovery, settings, reporter).await;
+    std::fs::create_dir_all(path.parent().unwrap_or(path)).map_err(cannot_write)?;
+    let partial = AtomicFile::new(path).map_err(cannot_write)?;
 
-    let (sender, pages) = mpsc::channel(options.pages_ahead.max(1));
-    let file = partial.as_file().try_clone().map_err(cannot_write)?;
+    let (sender, pages) = mpsc::channel(settings.pages_ahead.max(1));
+    let file = partial.file().try_clone().map_err(cannot_write)?;
     let compress = path
         .extension()
         .is_some_and(|extension| extension == "gz" || extension == "tgz");
-    let writer_options = options.clone();
-    let writer = tokio::task::spawn_blocking(move || -> io::Result<u64> {
-        let count = if compress {
+    let writer_settings = settings.clone();
+    let writer = tokio::task::spawn_blocking(move || -> io::Result<Saved> {
+        let saved = if compress {
             let mut encoder = GzEncoder::new(&file, flate2::Compression::fast());
-            let count = write_pages(pages, &writer_options, &mut encoder)?;
-            encoder.finish().map(|_| count)?
+            let saved = write_pages(pages, &writer_settings, &mut encoder)?;
+            encoder.finish().map(|_| saved)?
         } else {
-            write_pages(pages, &writer_options, &mut &file)?
+            write_pages(pages, &writer_settings, &mut &file)?
         };
-        file.sync_all().map(|()| count)
+        file.sync_all().map(|()| saved)
     });
-    progress.begin("Saving objects", None);
-    let fetched = fetch(client, &resources, options, sender, progress).await;
-    let count = writer
-        .await
-        .map_err(io::Error::other)
-        .flatten()
-        .map_err(cannot_write)?;
-    fetched?;
-    if count == 0 {
-        return Err(Error::with_hint(
-            "there is no object to save",
-            "check --filter",
-        ));
+    let fetched = fetch::pages(client, &resources, settings.page_size, sender, reporter).await;
+    let written = writer.await.map_err(io::Error::other).flatten();
+    let (mut saved, unlisted) = (written.map_err(cannot_write)?, fetched?);
+    if let (0, Some((name, error))) = (saved.objects, unlisted.first()) {
+        return Err(kwok_api::Error::from(error.clone())
+            .during(format!("cannot list {name}"))
+            .into());
     }
-    partial
-        .persist_noclobber(path)
-        .map_err(|error| cannot_write(error.error))?;
-    Ok(count)
+    let groups = discovery
+        .unavailable()
+        .iter()
+        .filter(|_| settings.filter.is_empty());
+    // What the cluster's own metrics API serves is never saved.
+    let groups = groups.filter(|(version, _)| !version.starts_with("metrics.k8s.io/"));
+    let (forbidden, broken): (Vec<_>, Vec<_>) = groups
+        .chain(&unlisted)
+        .partition(|(_, error)| error.code() == Some(403));
+    saved.unread.extend(
+        broken
+            .iter()
+            .map(|(name, error)| format!("{name} cannot be listed: {error}")),
+    );
+    if !forbidden.is_empty() {
+        let names: Vec<&str> = forbidden.iter().map(|(name, _)| name.as_str()).collect();
+        saved
+            .unread
+            .push(format!("you may not list {}", names.join(", ")));
+    }
+    for unread in &saved.unread {
+        reporter.warn(format_args!("not saved: {unread}"));
+    }
+    if saved.objects == 0 {
+        return Err(
+            kwok_api::Error::of(ErrorKind::NotFound, "there is no object to save")
+                .hint("check --filter")
+                .into(),
+        );
+    }
+    partial.create().map_err(cannot_write)?;
+    Ok(saved)
 }
 
-fn select(discovery: &Discovery, options: &SaveOptions, progress: &dyn Progress) -> Vec<Resource> {
+async fn select(
+    client: &Client,
+    discovery: &Discovery,
+    settings: &SaveSettings,
+    reporter: &Reporter,
+) -> Vec<Resource> {
+    let stored = fetch::storage_versions(client, discovery).await;
+    let as_stored = |resource: &Resource| {
+        stored
+            .get(&fetch::qualified_name(resource))
+            .unwrap_or(resource)
+            .clone()
+    };
     let mut resources: Vec<Resource> = Vec::new();
-    for name in &options.filter {
-        match discovery
+    for name in &settings.filter {
+        let Some(resource) = discovery
             .by_name(name)
-            .filter(|resource| discovery.allows(resource, "list"))
-        {
-            Some(resource) if resources.contains(resource) => {}
-            Some(resource) => resources.push(resource.clone()),
-            None => progress.warn(&format!(
+            .filter(|it| discovery.allows(it, "list"))
+        else {
+            reporter.warn(format_args!(
                 "--filter {name}: the cluster has no such resource"
-            )),
+            ));
+            continue;
+        };
+        let names_version = name.split('.').nth(1) == resource.api_version.rsplit('/').next();
+        let resource = if names_version {
+            resource.clone()
+        } else {
+            as_stored(resource)
+        };
+        if !resources.contains(&resource) {
+            resources.push(resource);
         }
     }
-    if options.filter.is_empty() {
+    if settings.filter.is_empty() {
         let wanted = |resource: &&Resource| {
             let (group, kind) = (resource.group(), resource.kind.as_str());
             ["list", "create"]
                 .iter()
                 .all(|verb| discovery.allows(resource, verb))
                 && !scope::is_transient(group, kind)
-                && (options.purpose == Purpose::Save || !scope::calls_a_server(group, kind))
+                && (settings.purpose == Purpose::Save || !scope::calls_a_server(group, kind))
         };
-        resources.extend(discovery.preferred().filter(wanted).cloned());
+        resources.extend(discovery.preferred().filter(wanted).map(as_stored));
         // Other tools create objects in the order of the file.
         resources.sort_by_key(|resource| match resource.kind.as_str() {
             "Namespace" | "CustomResourceDefinition" => 0,
@@ -137,104 +208,61 @@ fn select(discovery: &Discovery, options: &SaveOptions, progress: &dyn Progress)
     resources
 }
 
-/// Lists every kind as it was at the moment of the first list.
-async fn fetch(
-    client: &Client,
-    resources: &[Resource],
-    options: &SaveOptions,
-    sender: mpsc::Sender<Page>,
-    progress: &dyn Progress,
-) -> Result<(), Error> {
-    let mut moment: Option<String> = None;
-    for resource in resources {
-        let failed = |error: kwok_client::Error| {
-            let message = format!("cannot list {}: {error}", resource.plural);
-            match error.code() {
-                Some(410) => Error::with_hint(
-                    message,
-                    "the save took longer than the server keeps history; narrow it with --filter",
-                ),
-                Some(403) => Error::with_hint(
-                    message,
-                    "name the resources that you may read with --filter",
-                ),
-                _ => Error::new(message),
-            }
-        };
-        let list = Request::list(resource, "").query("limit", options.page_size);
-        let (mut pages, mut next) = first_page(client, list, moment.as_deref(), resource, progress)
-            .await
-            .map_err(failed)?;
-        while let Some(page) = next {
-            moment.get_or_insert_with(|| page.resource_version().to_owned());
-            progress.advance(page.raw_items().len() as u64);
-            if sender.send(page).await.is_err() {
-                // The writer has failed, and has the reason.
-                return Ok(());
-            }
-            next = pages.next().await.map_err(failed)?;
-        }
-    }
-    Ok(())
-}
-
-async fn first_page(
-    client: &Client,
-    list: Request,
-    moment: Option<&str>,
-    resource: &Resource,
-    progress: &dyn Progress,
-) -> Result<(Pages, Option<Page>), kwok_client::Error> {
-    if let Some(moment) = moment {
-        let exact = list
-            .clone()
-            .query("resourceVersion", moment)
-            .query("resourceVersionMatch", "Exact");
-        let mut pages = client.pages(exact);
-        match pages.next().await {
-            // An aggregated API, or a kind in an etcd of its own, counts its versions apart.
-            Err(error) if matches!(error.code(), Some(400 | 410 | 422 | 500 | 504)) => {
-                progress.warn(&format!(
-                    "{} are saved from a later moment than the rest: {error}",
-                    resource.plural
-                ));
-            }
-            first => return Ok((pages, first?)),
-        }
-    }
-    let mut pages = client.pages(list);
-    let first = pages.next().await?;
-    Ok((pages, first))
-}
-
 fn write_pages(
     mut pages: mpsc::Receiver<Page>,
-    options: &SaveOptions,
+    settings: &SaveSettings,
     out: &mut dyn Write,
-) -> io::Result<u64> {
+) -> io::Result<Saved> {
     writeln!(out, "{HEADER}{FORMAT}")?;
-    let (mut count, mut buffer) = (0, String::new());
+    let (mut saved, mut buffer) = (Saved::default(), String::new());
     while let Some(page) = pages.blocking_recv() {
-        for object in page.into_objects() {
-            let mut object = object.map_err(io::Error::other)?;
-            if options.filter.is_empty() && scope::belongs_to_the_cluster(&object) {
+        for object in page.into_readable() {
+            let mut object = match object {
+                // One such object would make the whole file unreadable.
+                Ok(object) if is_deeper(&object, yaml::MAX_DEPTH) => {
+                    let (kind, key, limit) =
+                        (text(&object["kind"]), object::key(&object), yaml::MAX_DEPTH);
+                    saved.unread.push(format!(
+                        "{kind} {key} is nested more than {limit} levels deep"
+                    ));
+                    continue;
+                }
+                Ok(object) => object,
+                Err(unreadable) => {
+                    saved.unread.push(unreadable.to_string());
+                    continue;
+                }
+            };
+            // A restore may be under way, or have been killed.
+            let is_lasting = set_aside::undo(&mut object);
+            if !is_lasting || (settings.filter.is_empty() && scope::belongs_to_the_cluster(&object))
+            {
                 continue;
             }
             remove(&mut object, "/metadata", "resourceVersion");
-            if options.purpose == Purpose::Export(Secrets::Redact)
+            if settings.purpose == Purpose::Export(Secrets::Redact)
                 && type_of(&object) == ("", "Secret")
             {
                 redact(&mut object);
             }
             buffer.push_str("---\n");
             yaml::write_document(&mut buffer, &object);
-            count += 1;
+            saved.objects += 1;
         }
         out.write_all(buffer.as_bytes())?;
         buffer.clear();
     }
-    writeln!(out, "{TRAILER}{count}")?;
-    Ok(count)
+    writeln!(out, "{TRAILER}{}", saved.objects)?;
+    Ok(saved)
+}
+
+fn is_deeper(value: &Value, levels: usize) -> bool {
+    let is_too_deep = |child| levels == 0 || is_deeper(child, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().any(is_too_deep),
+        Value::Object(fields) => fields.values().any(is_too_deep),
+        _ => false,
+    }
 }
 
 /// Keeps the keys, with the least value that the apiserver accepts.

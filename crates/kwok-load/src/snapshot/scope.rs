@@ -1,13 +1,9 @@
 //! Which objects are the user's, and which belong to the cluster that held them.
 
-use std::collections::HashSet;
-
-use kwok_client::Discovery;
+use kwok_api::object::text;
 use serde_json::Value;
 
-use super::archive::{Archive, Entry};
-use super::type_of;
-use crate::{Progress, items, text};
+use super::format::type_of;
 
 /// Kinds that mean nothing in another cluster, or later in the same one.
 pub(super) fn is_transient(group: &str, kind: &str) -> bool {
@@ -71,41 +67,4 @@ pub(super) fn belongs_to_the_cluster(object: &Value) -> bool {
         }
         _ => is_transient(group, kind),
     }
-}
-
-/// The entries of the resources that `filter` names, or all of them.
-pub(super) fn select<'a>(
-    archive: &'a Archive,
-    discovery: &Discovery,
-    filter: &[String],
-    progress: &dyn Progress,
-) -> Vec<&'a Entry> {
-    let definitions: Vec<&Value> = archive
-        .entries
-        .iter()
-        .filter_map(|entry| entry.defines.as_deref())
-        .collect();
-    let mut kinds = HashSet::new();
-    for name in filter {
-        let (short, group) = name.split_once('.').unwrap_or((name, ""));
-        let defined = definitions.iter().find(|names| {
-            let spellings = [&names["plural"], &names["singular"], &names["kind"]];
-            let mut spellings = spellings.into_iter().chain(items(&names["shortNames"]));
-            (group.is_empty() || names["group"] == group)
-                && spellings.any(|s| text(s).eq_ignore_ascii_case(short))
-        });
-        let served = discovery
-            .by_name(name)
-            .map(|resource| (resource.group(), resource.kind.as_str()));
-        match served.or(defined.map(|names| (text(&names["group"]), text(&names["kind"])))) {
-            Some(kind) => drop(kinds.insert(kind)),
-            None => progress.warn(&format!(
-                "--filter {name}: neither the cluster nor the snapshot has such a resource"
-            )),
-        }
-    }
-    let wanted = |entry: &&Entry| {
-        filter.is_empty() || kinds.contains(&(&*entry.identity.group, &*entry.identity.kind))
-    };
-    archive.entries.iter().filter(wanted).collect()
 }

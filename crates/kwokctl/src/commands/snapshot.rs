@@ -8,11 +8,9 @@ use kwok_api::config::expand_home;
 use kwok_api::duration;
 use kwok_client::Client;
 use kwok_cluster::Watched;
-use kwok_load::snapshot::{
-    self, Archive, Purpose, RestoreOptions, RestoreReport, SaveOptions, Secrets,
-};
+use kwok_load::snapshot::{self, Archive, Purpose, RestoreSettings, SaveSettings, Secrets};
 
-use super::bulk::{self, Meter};
+use super::bulk;
 use crate::context::Context;
 
 const PAGE_SIZE: u32 = 500;
@@ -56,7 +54,10 @@ pub(crate) struct RestoreArgs {
     /// Write objects straight to etcd, past admission, quota and the audit log; needs --format k8s
     #[arg(long)]
     direct: bool,
-    /// How long the cluster may take to serve an etcd snapshot before its old data is put back [default: 2m]
+    /// Delete and make anew what cannot be changed back in place, such as a finished Job; needs --format k8s
+    #[arg(long)]
+    replace: bool,
+    /// How long the cluster may take to serve an etcd snapshot before its old data is put back, or to finish deleting a namespace that a YAML snapshot needs [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     wait: Option<Duration>,
 }
@@ -154,12 +155,8 @@ async fn save(
             ));
         }
         (Format::K8s, false) => {
-            let options = SaveOptions {
-                purpose: Purpose::Save,
-                filter,
-                page_size: PAGE_SIZE,
-                pages_ahead: 2,
-            };
+            let mut options = SaveSettings::default();
+            options.filter = filter;
             let client = bulk::connect(&cluster).await?;
             let save = save_objects(&client, &path, &options, context);
             cluster.watching(Watched::Api, save).await?;
@@ -171,10 +168,12 @@ async fn save(
 async fn save_objects(
     client: &Client,
     path: &Path,
-    options: &SaveOptions,
+    options: &SaveSettings,
     context: &Context,
 ) -> anyhow::Result<()> {
-    let count = snapshot::save(client, path, options, &Meter::new(&context.printer)).await?;
+    let count = snapshot::save_objects(client, path, options, &context.printer.reporter())
+        .await?
+        .objects;
     context
         .printer
         .info(format_args!("Saved {count} objects to {}", path.display()));
@@ -202,16 +201,15 @@ async fn export(mut args: ExportArgs, context: &Context) -> anyhow::Result<()> {
         client = client.impersonating(user, &args.groups);
     }
     args.filter.retain(|name| !name.is_empty());
-    let options = SaveOptions {
-        purpose: Purpose::Export(if args.include_secrets {
-            Secrets::Include
-        } else {
-            Secrets::Redact
-        }),
-        filter: args.filter,
-        page_size: args.page_size,
-        pages_ahead: args.page_buffer_size.into(),
-    };
+    let mut options = SaveSettings::default();
+    options.purpose = Purpose::Export(if args.include_secrets {
+        Secrets::Include
+    } else {
+        Secrets::Redact
+    });
+    options.filter = args.filter;
+    options.page_size = args.page_size;
+    options.pages_ahead = args.page_buffer_size.into();
     save_objects(&client, &path, &options, context).await
 }
 
@@ -225,6 +223,14 @@ async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
         format == Format::K8s || !args.direct,
         "--direct needs --format k8s"
     );
+    ensure!(
+        format == Format::K8s || !args.replace,
+        "--replace needs --format k8s; an etcd snapshot replaces everything"
+    );
+    let wait = args
+        .wait
+        .filter(|wait| !wait.is_zero())
+        .unwrap_or(kwok_cluster::DEFAULT_WAIT);
     let printer = &context.printer;
     match (format, context.dry_run) {
         (Format::Etcd, true) => printer.data(context.cluster().await?.describe_etcd_restore(&path)),
@@ -234,10 +240,6 @@ async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
             printer.data(format!("# Pause the controllers\n# Restore {count} objects from {path}\n# Resume the controllers\n"));
         }
         (Format::Etcd, false) => {
-            let wait = args
-                .wait
-                .filter(|wait| !wait.is_zero())
-                .unwrap_or(kwok_cluster::DEFAULT_WAIT);
             context
                 .locked_cluster()
                 .await?
@@ -252,14 +254,14 @@ async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
         (Format::K8s, false) => {
             let cluster = context.cluster().await?;
             let client = bulk::connect(&cluster).await?;
-            let options = RestoreOptions {
-                filter,
-                direct: args
-                    .direct
-                    .then(|| bulk::direct(&cluster, printer))
-                    .transpose()?,
-            };
-            restore_objects(&client, path, &options, context).await?;
+            let mut options = RestoreSettings::default();
+            options.filter = filter;
+            options.replace = args.replace;
+            options.direct = args
+                .direct
+                .then(|| bulk::direct(&cluster, printer))
+                .transpose()?;
+            restore_objects(&client, path, &options, wait, context).await?;
         }
     }
     Ok(())
@@ -273,40 +275,26 @@ async fn read(path: PathBuf, context: &Context) -> anyhow::Result<Archive> {
 async fn restore_objects(
     client: &Client,
     path: PathBuf,
-    options: &RestoreOptions,
+    options: &RestoreSettings,
+    wait: Duration,
     context: &Context,
 ) -> anyhow::Result<()> {
     let (began, printer) = (Instant::now(), &context.printer);
     let archive = read(path, context).await?;
+    let reporter = printer.reporter();
     let mut cluster = context.locked_cluster().await?;
-    let restored: anyhow::Result<RestoreReport> = match cluster.pause().await {
+    snapshot::wait_for_deletions(client, &archive, options, wait, &reporter).await?;
+    let restored: anyhow::Result<_> = match cluster.pause().await {
         Ok(()) => {
-            let meter = Meter::new(printer);
-            let restore = async { Ok(snapshot::restore(client, &archive, options, &meter).await?) };
+            let restore = async {
+                Ok(snapshot::restore_objects(client, &archive, options, &reporter).await?)
+            };
             cluster.watching(Watched::Api, restore).await
         }
         Err(error) => Err(error.into()),
     };
     let resumed = cluster.resume().await;
-    let RestoreReport {
-        restored,
-        skipped,
-        failed,
-        changed,
-    } = restored?;
-    if changed.count() > 0 {
-        printer.warn(format_args!(
-            "some objects are not quite as they were:{changed}"
-        ));
-    }
-    let counts = format!(
-        "{restored} restored, {skipped} skipped, {} failed",
-        failed.count()
-    );
-    ensure!(
-        failed.count() == 0,
-        "the restore is incomplete: {counts}{failed}\nhint: remove the cause and restore again, which is safe to repeat"
-    );
+    let counts = restored?.complete()?;
     resumed?;
     printer.info(format_args!(
         "Restored the snapshot in {:.1?}: {counts}",

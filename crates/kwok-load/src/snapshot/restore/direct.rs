@@ -7,13 +7,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use base64::Engine;
 use futures::{StreamExt, stream::FuturesUnordered};
 use kwok_api::Quantity;
+use kwok_api::object::text;
 use kwok_client::{Request, Resource};
 use serde_json::Value;
 
+use super::links::Linked;
 use super::prepare;
-use super::restore::{Linked, Restore};
+use super::put::Put;
+use super::state::{Live, Outcome, Restore};
 use crate::direct::{BATCH, BATCHES_IN_FLIGHT, Record, Written};
-use crate::{Direct, Error, text};
+use crate::{Direct, Error};
 
 pub(super) struct Loader<'a> {
     direct: &'a Direct,
@@ -61,7 +64,18 @@ impl<'a> Loader<'a> {
             };
             for (outcome, at) in outcomes?.into_iter().zip(positions) {
                 match outcome {
-                    Written::Created => restore.restored(at, restore.entries[at].uid.clone()),
+                    Written::Created => {
+                        let entry = restore.entries[at];
+                        let live = Live {
+                            uid: entry.uid.clone(),
+                            is_deleting: entry.is_deleting,
+                        };
+                        {
+                            let slot = &mut restore.state().slots[at];
+                            (slot.live, slot.is_created) = (Some(live), true);
+                        }
+                        restore.settle(at, Outcome::Written);
+                    }
                     Written::AlreadyExists => rest.push(at),
                 }
             }
@@ -87,13 +101,16 @@ impl<'a> Loader<'a> {
         let Some(directory) = self.directories[resource].as_ref() else {
             return Ok(None);
         };
-        if entry.uid.is_empty() || !is_plain(&entry.identity.name) {
+        // A copy of an object, in the file or in the cluster, needs a UID of its own.
+        let has_own_uid = restore.index.first_with_uid(&entry.uid) == Some(at)
+            && !restore.state().uids_in_use.contains(&entry.uid);
+        if !has_own_uid || restore.exists(at) || !is_plain(&entry.identity.name) {
             return Ok(None);
         }
         let Ok(Linked {
             object,
             is_complete: true,
-        }) = restore.linked(at).await
+        }) = Put::new(restore, at)?.wanted(None).await
         else {
             return Ok(None);
         };

@@ -1,15 +1,19 @@
-//! Turns a stored object into requests that a server accepts.
+//! Turns a saved object into requests that a server accepts.
 
+use kwok_api::object::{self, condition, has_condition, items, remove, text};
 use serde_json::Value;
 
-use super::type_of;
-use crate::{FIELD_MANAGER, items, remove, text};
+use crate::FIELD_MANAGER;
+use crate::snapshot::format::type_of;
+use crate::snapshot::uids::{self, Place};
 
+/// What admission works out from a pod's classes.
+pub(super) const FROM_CLASSES: [&str; 3] = ["priority", "preemptionPolicy", "overhead"];
 const JOB_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 /// The object without what only the server may set, as an update takes it.
-pub(super) fn writable(stored: &Value) -> Value {
-    let mut object = stored.clone();
+pub(super) fn writable(saved: &Value) -> Value {
+    let mut object = saved.clone();
     for field in [
         "uid",
         "creationTimestamp",
@@ -24,11 +28,11 @@ pub(super) fn writable(stored: &Value) -> Value {
 }
 
 /// The object as a create takes it.
-pub(super) fn creatable(stored: &Value) -> Value {
-    let mut object = writable(stored);
-    match type_of(stored) {
+pub(super) fn creatable(saved: &Value) -> Value {
+    let mut object = writable(saved);
+    match type_of(saved) {
         // The server derives the selector from the new UID, and refuses any other.
-        ("batch", "Job") if stored["spec"]["manualSelector"] != true => {
+        ("batch", "Job") if saved["spec"]["manualSelector"] != true => {
             for parent in [
                 "/metadata/labels",
                 "/spec/selector/matchLabels",
@@ -47,10 +51,6 @@ pub(super) fn creatable(stored: &Value) -> Value {
                     unmerge_label_keys(rules);
                 }
             }
-        }
-        // The old cluster signed the token; the new one's controller issues another.
-        ("", "Secret") if stored["type"] == "kubernetes.io/service-account-token" => {
-            remove(&mut object, "", "data");
         }
         _ => {}
     }
@@ -118,28 +118,110 @@ fn unquote_at(value: &mut Value, path: &[&str]) -> bool {
     }
 }
 
-/// Drops a Service's addresses and node ports, for the server to choose. False if it had none.
-pub(super) fn release_allocations(service: &mut Value) -> bool {
-    let before = service["spec"].clone();
-    if before["clusterIP"] != "None" {
+/// Rewrites the places where `saved` names itself to the UID of `live`.
+pub(super) fn adopt_uid(saved: &mut Value, live: &Value) {
+    let (old, new) = (object::uid(saved).to_owned(), object::uid(live));
+    let keeps_labels = saved["spec"]["manualSelector"] == true;
+    uids::visit(saved, &mut |uid, place| {
+        if *uid == old && !old.is_empty() && !(keeps_labels && place == Place::JobLabel) {
+            new.clone_into(uid);
+        }
+    });
+}
+
+/// Drops a Service's addresses, for the server to choose.
+pub(super) fn release_address(service: &mut Value) {
+    if service["spec"]["clusterIP"] != "None" {
         remove(service, "/spec", "clusterIP");
         remove(service, "/spec", "clusterIPs");
     }
-    remove(service, "/spec", "healthCheckNodePort");
-    for at in 0..items(&before["ports"]).len() {
-        remove(service, &format!("/spec/ports/{at}"), "nodePort");
-    }
-    service["spec"] != before
 }
 
-/// The stored status, for an object whose generation is now `generation`. What its controller had
+fn release_node_ports(service: &mut Value) {
+    remove(service, "/spec", "healthCheckNodePort");
+    for at in 0..items(&service["spec"]["ports"]).len() {
+        remove(service, &format!("/spec/ports/{at}"), "nodePort");
+    }
+}
+
+/// Versions of `saved` that give up what this cluster may have refused, least first, each with its
+/// warning. `is_last` says that the refusal is not for want of time.
+pub(super) fn adaptations(
+    saved: &Value,
+    refusal: &kwok_client::Error,
+    is_last: bool,
+) -> Vec<(Value, &'static str)> {
+    let edited = |edits: &[fn(&mut Value)], warning| {
+        let mut object = saved.clone();
+        edits.iter().for_each(|edit| edit(&mut object));
+        (object, warning)
+    };
+    let mut versions = match (type_of(saved), refusal.code()) {
+        (("", "Service"), Some(422)) => vec![
+            edited(
+                &[release_address],
+                "its address is taken or out of range here, so it has a new one",
+            ),
+            edited(
+                &[release_node_ports],
+                "its node port is taken or out of range here, so it has a new one",
+            ),
+            edited(
+                &[release_address, release_node_ports],
+                "its address and node port are taken or out of range here, so it has new ones",
+            ),
+        ],
+        (("", "Pod"), Some(403)) if is_last => vec![edited(
+            &[|pod| {
+                FROM_CLASSES
+                    .iter()
+                    .for_each(|field| drop(remove(pod, "/spec", field)))
+            }],
+            "its PriorityClass or RuntimeClass has changed since it was admitted",
+        )],
+        (("scheduling.k8s.io", "PriorityClass"), Some(403)) if is_last => vec![edited(
+            &[|class| drop(remove(class, "", "globalDefault"))],
+            "another class is the default here",
+        )],
+        _ => Vec::new(),
+    };
+    versions.retain(|(object, _)| object != saved);
+    versions.dedup_by(|(later, _), (earlier, _)| later == earlier);
+    versions
+}
+
+/// From Kubernetes 1.31, a Job's last condition needs one that announces it. Before, that one is refused.
+/// Takes it out if `job` has it, and otherwise puts it in.
+pub(super) fn job_for_other_version(job: &mut Value) -> Option<&'static str> {
+    let (last, announcement) = match has_condition(job, "Failed") {
+        true => ("Failed", "FailureTarget"),
+        false => ("Complete", "SuccessCriteriaMet"),
+    };
+    let (mut added, is_announced) = (
+        condition(job, last).clone(),
+        has_condition(job, announcement),
+    );
+    let conditions = job.pointer_mut("/status/conditions")?.as_array_mut()?;
+    if is_announced {
+        conditions.retain(|condition| condition["type"] != announcement);
+        return Some(
+            "this Kubernetes refuses the condition that announces its end, so that is dropped",
+        );
+    }
+    *added.get_mut("type")? = announcement.into();
+    conditions.insert(0, added);
+    Some("this Kubernetes needs a condition that announces its end, so that is added")
+}
+
+/// The saved status, for an object whose generation is now `generation`. What its controller had
 /// seen, it has seen; what it had not, it has not.
-pub(super) fn status(stored: &Value, generation: &Value) -> Value {
-    let mut status = stored["status"].clone();
+pub(super) fn status(saved: &Value, generation: &Value) -> Value {
+    let mut status = saved["status"].clone();
     if let (Some(old), Some(new)) = (
-        stored["metadata"]["generation"].as_i64(),
+        saved["metadata"]["generation"].as_i64(),
         generation.as_i64(),
-    ) {
+    ) && old != new
+    {
         let renumber = |holder: &mut Value| {
             if let Some(observed) = holder.get_mut("observedGeneration") {
                 *observed = if *observed == old { new } else { new - 1 }.into();
@@ -154,11 +236,11 @@ pub(super) fn status(stored: &Value, generation: &Value) -> Value {
 }
 
 /// Who last wrote the status. The kubelet model leaves a pod to the stages if it was one of them.
-pub(super) fn status_manager(stored: &Value) -> &str {
-    if kwok_engine::kubelet::written_by_stage(stored) {
+pub(super) fn status_manager(saved: &Value) -> &str {
+    if kwok_engine::kubelet::written_by_stage(saved) {
         return kwok_engine::kubelet::STAGE_FIELD_MANAGER;
     }
-    let writers = items(&stored["metadata"]["managedFields"])
+    let writers = items(&saved["metadata"]["managedFields"])
         .iter()
         .filter(|entry| entry["subresource"] == "status");
     let last = writers.max_by_key(|entry| text(&entry["time"]));
@@ -167,8 +249,8 @@ pub(super) fn status_manager(stored: &Value) -> &str {
 }
 
 /// Whether server-side apply owns fields, and would conflict with the restore's own manager.
-pub(super) fn was_applied(stored: &Value) -> bool {
-    items(&stored["metadata"]["managedFields"])
+pub(super) fn was_applied(saved: &Value) -> bool {
+    items(&saved["metadata"]["managedFields"])
         .iter()
         .any(|entry| entry["operation"] == "Apply")
 }

@@ -9,15 +9,15 @@ use kwok_client::{Client, Error, Lean, Request, Resource};
 use rangemap::RangeInclusiveSet;
 use serde_json::Value;
 
-#[derive(Default)]
-pub(super) struct FreeAddresses {
+#[derive(Clone, Default)]
+pub(crate) struct FreeAddresses {
     /// IPv4 addresses are mapped into IPv6.
     taken: RangeInclusiveSet<u128>,
 }
 
 impl FreeAddresses {
     /// Everything but the cluster's Service ranges, or its Services' addresses if it tells only those.
-    pub(super) async fn beside_services(client: &Client) -> Result<Self, Error> {
+    pub(crate) async fn beside_services(client: &Client) -> Result<Self, Error> {
         let mut free = Self::default();
         let ranges = client.service_ranges().await?;
         ranges.iter().for_each(|&range| free.take(range));
@@ -29,16 +29,16 @@ impl FreeAddresses {
         Ok(free)
     }
 
-    pub(super) fn take(&mut self, block: impl Into<IpNet>) {
+    pub(crate) fn take(&mut self, block: impl Into<IpNet>) {
         self.taken.insert(span(block.into()));
     }
 
-    pub(super) fn is_free(&self, block: impl Into<IpNet>) -> bool {
+    pub(crate) fn is_free(&self, block: impl Into<IpNet>) -> bool {
         !self.taken.overlaps(&span(block.into()))
     }
 
     /// Takes `wanted`, or else the first free block of its size after it.
-    pub(super) fn claim(&mut self, wanted: IpNet) -> Option<IpNet> {
+    pub(crate) fn claim(&mut self, wanted: IpNet) -> Option<IpNet> {
         let (first, last) = span(wanted).into_inner();
         let host_mask = last - first;
         let family = span(IpNet::new(wanted.addr(), 0).ok()?);
@@ -66,7 +66,7 @@ fn span(block: IpNet) -> RangeInclusive<u128> {
 }
 
 /// Visits every object of a kind that can be read.
-pub(super) async fn each_object(
+pub(crate) async fn each_object(
     client: &Client,
     resource: &Resource,
     mut visit: impl FnMut(Value),
@@ -80,7 +80,7 @@ pub(super) async fn each_object(
 }
 
 /// For a list that the caller's rights need not cover.
-pub(super) fn unless_refused(listed: Result<(), Error>) -> Result<(), Error> {
+pub(crate) fn unless_refused(listed: Result<(), Error>) -> Result<(), Error> {
     match listed {
         Err(error) if error.is_refusal() => Ok(()),
         listed => listed,
