@@ -151,6 +151,37 @@ fn a_shown_set_is_a_sound_stage_file() {
     ));
 }
 
+const APPLY_TO_ITSELF: &str = "apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: self-apply}
+spec:
+  resourceRef: {kind: Pod}
+  selector:
+    matchLabels: {run: itself}
+    matchExpressions: [{key: .status.phase, operator: In, values: [Pending]}]
+  steps:
+  - apply:
+      subresource: status
+      type: merge
+      template: '{apiVersion: v1, kind: Pod, metadata: {name: {{ .metadata.name }} }, status: {phase: Running}}'
+";
+
+fn offline_and_live_play_agree(cluster: &Cluster) {
+    let pod = cluster.kubectl("run itself --image app --dry-run=client -o yaml");
+    cluster.write("itself.yaml", pod.ok());
+    cluster.write("self-apply.yaml", APPLY_TO_ITSELF);
+    let told = cluster.kwokctl("stage test itself.yaml self-apply.yaml");
+    assert!(told.ok().contains("It is at rest, in phase Running."));
+
+    cluster.apply(APPLY_TO_ITSELF);
+    cluster
+        .kubectl("wait --for condition=Ready stage/self-apply --timeout 120s")
+        .ok();
+    cluster.kubectl("apply -f itself.yaml").ok();
+    let live = cluster.wait_phase("default", "itself", "Running");
+    assert!(live["status"]["containerStatuses"].is_null(), "{live}");
+}
+
 fn chaos_fails_a_pod_and_holds_a_node_down(cluster: &Cluster) {
     cluster.kubectl("run victim --image app").ok();
     cluster.wait_phase("default", "victim", "Running");
@@ -226,5 +257,6 @@ fn the_example_and_the_chaos_set_run_on_a_cluster() {
         ended["status"]["containerStatuses"][0]["state"]["running"].is_object(),
         "the model ended it: {ended}"
     );
+    offline_and_live_play_agree(&cluster);
     chaos_fails_a_pod_and_holds_a_node_down(&cluster);
 }

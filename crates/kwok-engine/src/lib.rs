@@ -24,6 +24,8 @@ mod released;
 mod resource;
 mod schedule;
 mod stage;
+#[doc(hidden)]
+pub mod store;
 pub mod timeline;
 
 pub use dry_run::dry_run;
@@ -33,7 +35,10 @@ pub use explain::{RequirementReport, StageReport};
 pub use host::Host;
 pub use in_force::{InForce, Selection, in_force};
 pub use kwok_lang::{Error, Functions, Subject, Template, jq};
+#[allow(deprecated)]
 pub use lint::lint;
+#[doc(hidden)]
+pub use lint::lint_with;
 pub use matching::{Choice, KubeletStage, Matches, StageSet};
 pub use resource::ResourceRef;
 pub use schedule::{Decision, Model, Schedule, Turn};

@@ -13,7 +13,19 @@ use crate::{InForce, ResourceRef, Stage, StageSet};
 
 /// Every warning about the user's stages: those from compiling them, then those found by comparing
 /// them and by playing a plain Pod, a Job's Pod and a plain Node through them.
+#[deprecated(note = "use kwok_sim::offline::lint, which plays with the simulator's own controller")]
+#[allow(deprecated)]
 pub fn lint(in_force: &InForce) -> Vec<Diagnostic> {
+    lint_with(in_force, |set, sample, scenario| {
+        Some(timeline::play(set, sample, scenario))
+    })
+}
+
+/// As [`lint`], with the caller's way to play a sample.
+pub fn lint_with(
+    in_force: &InForce,
+    play: impl Fn(&StageSet, &Value, &Scenario) -> Option<Timeline>,
+) -> Vec<Diagnostic> {
     let mut warnings = in_force.warnings.clone();
     for (resource, set) in in_force.by_kind() {
         let own: Vec<&Stage> = set
@@ -25,7 +37,7 @@ pub fn lint(in_force: &InForce) -> Vec<Diagnostic> {
         let Some(first) = own.first() else { continue };
         let plays: Vec<Timeline> = samples(&resource)
             .iter()
-            .map(|sample| play(&set, sample))
+            .filter_map(|sample| play(&set, sample, &scenario(sample)))
             .collect();
         warnings.extend(repeated_names(&own));
         warnings.extend(competitors(&set, &plays));
@@ -59,16 +71,15 @@ fn samples(resource: &ResourceRef) -> Vec<Value> {
     vec![pod, of_job]
 }
 
-fn play(set: &StageSet, sample: &Value) -> Timeline {
+fn scenario(sample: &Value) -> Scenario {
     let is_pod = ResourceRef::of(sample).is_pod();
-    let scenario = Scenario {
+    Scenario {
         start: Timestamp::constant(1_700_000_000, 0),
         seed: 0,
         delete_after: is_pod.then_some(Duration::from_hours(24)),
         until: Duration::from_hours(if is_pod { 48 } else { 1 }),
         job_run_for: Default::default(),
-    };
-    timeline::play(set, sample, &scenario)
+    }
 }
 
 fn repeated_names(own: &[&Stage]) -> Vec<Diagnostic> {

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Clock {
     System,
+    /// Stands still until its thread moves it; see [`manual`].
+    Manual,
     /// Follows tokio's paused time, from the given start.
     #[cfg(test)]
     Virtual(Timestamp, tokio::time::Instant),
@@ -15,6 +17,7 @@ impl Clock {
     pub(crate) fn now(self) -> Timestamp {
         match self {
             Self::System => Timestamp::now(),
+            Self::Manual => manual::NOW.get(),
             #[cfg(test)]
             Self::Virtual(start, origin) => start + origin.elapsed(),
         }
@@ -33,6 +36,9 @@ impl Clock {
         let Some(due) = due else {
             return std::future::pending().await;
         };
+        if matches!(self, Self::Manual) {
+            return manual::sleep_until(due).await;
+        }
         // In slices, because timers stand still while a laptop sleeps and the wall clock does not.
         while let Ok(left) = Duration::try_from(due.duration_since(self.now()))
             && !left.is_zero()
@@ -43,6 +49,46 @@ impl Clock {
 
     pub(crate) fn after(self, wait: Duration) -> Timestamp {
         self.now().saturating_add(wait).unwrap_or(Timestamp::MAX)
+    }
+}
+
+/// The controls of [`Clock::Manual`]. Its timers wake no task: whoever moves it polls them again.
+pub(crate) mod manual {
+    use std::cell::Cell;
+    use std::task::Poll;
+
+    use jiff::Timestamp;
+
+    thread_local! {
+        pub(super) static NOW: Cell<Timestamp> = const { Cell::new(Timestamp::MIN) };
+        static FIRED_UNTIL: Cell<Timestamp> = const { Cell::new(Timestamp::MIN) };
+        static EARLIEST_TIMER: Cell<Option<Timestamp>> = const { Cell::new(None) };
+    }
+
+    /// Timers that are then due still wait for [`fire_timers`].
+    pub(crate) fn set(now: Timestamp) {
+        NOW.set(now);
+    }
+
+    pub(crate) fn fire_timers() {
+        FIRED_UNTIL.set(NOW.get());
+    }
+
+    /// Among those that were polled since the last call, and have not fired.
+    pub(crate) fn take_earliest_timer() -> Option<Timestamp> {
+        EARLIEST_TIMER.take()
+    }
+
+    pub(super) fn sleep_until(due: Timestamp) -> impl Future<Output = ()> {
+        std::future::poll_fn(move |_| {
+            if due <= FIRED_UNTIL.get() {
+                return Poll::Ready(());
+            }
+            EARLIEST_TIMER.set(Some(
+                EARLIEST_TIMER.get().map_or(due, |other| other.min(due)),
+            ));
+            Poll::Pending
+        })
     }
 }
 

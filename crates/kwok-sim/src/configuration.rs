@@ -87,7 +87,7 @@ impl Configuration {
     /// Likely mistakes in [`Self::stages`]. Where Stage objects are to bring the stages, gaps are none.
     pub fn lint(&self, stages: &InForce) -> Vec<Diagnostic> {
         match self.selection.defaults {
-            true => kwok_engine::lint(stages),
+            true => crate::offline::lint(stages),
             false => Vec::new(),
         }
     }

@@ -46,6 +46,15 @@ pub(crate) struct Event {
 }
 
 impl Event {
+    /// As a timeline tells it.
+    pub(crate) fn effect(&self) -> kwok_engine::Effect {
+        kwok_engine::Effect::Event(kwok_engine::Event {
+            r#type: self.kind.clone(),
+            reason: self.reason.clone(),
+            message: self.message.clone(),
+        })
+    }
+
     pub(crate) fn complaint(reason: &str, mut message: String) -> Self {
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         Self {

@@ -1,7 +1,8 @@
 //! The simulator: plays nodes, pods and other objects from stages.
 //!
 //! `supervisor` runs one `controller` per kind. A controller asks the engine what is due and hands
-//! it to a `play`, which makes the writes. `leases` and `events` work beside them.
+//! it to a `play`, which makes the writes. What is special about Pods and Nodes is in `kinds`.
+//! `leases` and `events` work beside them, and [`offline`] runs one controller with no cluster.
 
 mod addresses;
 mod args;
@@ -12,12 +13,15 @@ mod controller;
 mod credentials;
 mod events;
 mod explain;
+mod kinds;
 mod leases;
 mod logging;
 pub mod manifests;
 #[cfg(test)]
 mod model_test;
 mod nodes;
+mod observer;
+pub mod offline;
 mod play;
 mod process;
 mod reader;
@@ -30,6 +34,7 @@ mod simulator;
 mod stats;
 mod supervisor;
 mod timers;
+mod wakeups;
 
 pub use args::Args;
 #[doc(hidden)]

@@ -5,10 +5,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use kwok_api::kubelet_step::Wait;
 use kwok_api::{Error, ErrorKind, KwokOptions, LabelSelector, object};
-use kwok_engine::ResourceRef;
 use serde_json::Value;
-
-const OTHER_KINDS_PARALLELISM: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(crate) enum NodeSelection {
@@ -48,8 +45,8 @@ pub(crate) struct Settings {
     pub endpoint: Endpoint,
     pub pod_blocks: Vec<IpNet>,
     pub leases: Option<LeaseSettings>,
-    pod_parallelism: usize,
-    node_parallelism: usize,
+    pub pod_parallelism: usize,
+    pub node_parallelism: usize,
     pub job_run_for: Wait,
     /// Points each Node's Hostname address and kubelet port at [`Self::endpoint`].
     pub repair_endpoints: bool,
@@ -137,15 +134,6 @@ impl Settings {
             repair_endpoints: false,
             stage_crd_comes_later: false,
         })
-    }
-
-    /// How many objects of a kind may have a request in flight.
-    pub(crate) fn parallelism(&self, kind: &ResourceRef) -> usize {
-        match (kind.is_pod(), kind.is_node()) {
-            (true, _) => self.pod_parallelism,
-            (_, true) => self.node_parallelism,
-            _ => OTHER_KINDS_PARALLELISM,
-        }
     }
 
     pub(crate) fn manages_everything(&self) -> bool {

@@ -113,17 +113,7 @@ impl Stages {
         let deliver_events = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(deliver_events));
         let services = crate::services::follow(client.clone(), nodes.clone(), stats.clone());
         let _services = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(services));
-        let started = clock.now();
-        let context = Context {
-            client,
-            settings,
-            nodes,
-            stats,
-            recorder,
-            clock,
-            started,
-            applied_kinds: Default::default(),
-        };
+        let context = Context::new(client, settings, nodes, stats, recorder, clock);
         let supervisor = Supervisor {
             context: Arc::new(context),
             fixed,

@@ -16,9 +16,6 @@ use crate::clock::Clock;
 use crate::configuration::Configuration;
 use crate::simulation;
 
-/// Templates and expressions recurse up to their depth limits.
-const STAGE_THREAD_STACK: usize = 16 << 20;
-
 /// Plays the cluster until `stop`, then lets started stages finish. Each thread calls `connect`, so
 /// that it can have connections of its own.
 pub async fn simulate<F>(
@@ -70,7 +67,7 @@ where
         let stop = stop.clone();
         std::thread::Builder::new()
             .name("stages".into())
-            .stack_size(STAGE_THREAD_STACK)
+            .stack_size(crate::controller::STACK_SIZE)
             .spawn(move || {
                 let play = async {
                     stages

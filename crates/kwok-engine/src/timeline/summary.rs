@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use kwok_api::object::items;
 use serde_json::Value;
 
-use crate::{Effect, kubelet};
+use crate::Effect;
 
 pub(super) fn effect(effect: &Effect, before: &Value, after: &Value) -> String {
     let as_user = |user: &Option<String>| {
@@ -19,6 +20,7 @@ pub(super) fn effect(effect: &Effect, before: &Value, after: &Value) -> String {
         Effect::Finalizers(_) => format!(
             "finalizers [{}]",
             items(&after["metadata"]["finalizers"])
+                .iter()
                 .map(text)
                 .collect::<Vec<_>>()
                 .join(", ")
@@ -26,9 +28,11 @@ pub(super) fn effect(effect: &Effect, before: &Value, after: &Value) -> String {
         Effect::Patch(patch) => changes(before, after) + &as_user(&patch.user),
         Effect::Apply(apply) => {
             let (kind, metadata) = (text(&apply.object["kind"]), &apply.object["metadata"]);
+            let outcome = (before != after).then(|| format!(": {}", changes(before, after)));
             format!(
-                "apply {kind} {}{}",
+                "apply {kind} {}{}{}",
                 text(metadata.get("name").unwrap_or(&metadata["generateName"])),
+                outcome.unwrap_or_default(),
                 as_user(&apply.user)
             )
         }
@@ -36,12 +40,8 @@ pub(super) fn effect(effect: &Effect, before: &Value, after: &Value) -> String {
     }
 }
 
-pub(super) fn kubelet_event(event: &kubelet::Event) -> String {
-    format!("event {} {}: {}", event.kind, event.reason, event.message)
-}
-
 /// The phase, Ready and the containers where they changed; failing those, the fields that did.
-pub(super) fn changes(before: &Value, after: &Value) -> String {
+fn changes(before: &Value, after: &Value) -> String {
     let earlier = facts(&before["status"]);
     let mut changes: Vec<String> = facts(&after["status"])
         .into_iter()
@@ -81,10 +81,13 @@ fn facts(status: &Value) -> Vec<String> {
     let phase = status["phase"]
         .as_str()
         .map(|phase| format!("phase {phase}{}", in_brackets(&[&status["reason"]])));
-    let ready = items(&status["conditions"]).filter(|condition| condition["type"] == "Ready");
+    let ready = items(&status["conditions"])
+        .iter()
+        .filter(|condition| condition["type"] == "Ready");
     let ready = ready.map(|condition| format!("Ready {}", text(&condition["status"])));
-    let containers =
-        items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+    let containers = items(&status["initContainerStatuses"])
+        .iter()
+        .chain(items(&status["containerStatuses"]));
     phase
         .into_iter()
         .chain(ready)
@@ -124,10 +127,6 @@ fn in_brackets(parts: &[&Value]) -> String {
     } else {
         format!(" ({})", present.join(", "))
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn text(value: &Value) -> String {

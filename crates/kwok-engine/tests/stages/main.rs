@@ -1,4 +1,6 @@
 //! Stages as users write them, through the crate's public interface.
+// `kwok_sim::offline` is out of reach here, and has a test that both players agree.
+#![allow(deprecated)]
 
 mod choosing;
 mod corpus;

@@ -1,4 +1,4 @@
-//! The server on loopback, in front of a stand-in apiserver. kubectl's side is tested end to end.
+//! The server on loopback, in front of an apiserver in memory. kubectl's side is tested end to end.
 
 mod access;
 mod logs;
@@ -8,37 +8,31 @@ mod websocket;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::stream::BoxStream;
 use kwok_api::Document;
-use kwok_client::{Client, Error, Request, Transport};
+use kwok_client::{Client, Resource};
 use kwok_server::{Access, Options, Server, Simulator};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// Has every pod but `missing`, each with the containers `app` and `other`.
-struct StandIn;
-
-#[async_trait::async_trait]
-impl Transport for StandIn {
-    async fn fetch(&self, request: Request) -> Result<Bytes, Error> {
-        let name = request.path.rsplit('/').next().unwrap();
-        if name == "missing" {
-            return Err(Error::from_reply(404, b""));
+/// Each pod has the containers `app` and `other`.
+fn apiserver() -> Client {
+    let server = kwok_memory::Apiserver::new([Resource::pods()], jiff::Timestamp::now);
+    let app = json!({"name": "app", "image": "app:1", "state": {"running": {"startedAt": "2030-01-01T00:00:05Z"}}});
+    for namespace in ["default", "team"] {
+        for name in ["pod", "special", "web"] {
+            server.put(json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"namespace": namespace, "name": name, "uid": "uid"},
+                "spec": {"nodeName": "node", "containers": [{"name": "app"}, {"name": "other"}]},
+                "status": {"startTime": "2030-01-01T00:00:00Z", "containerStatuses": [app]},
+            }));
         }
-        let app = json!({"name": "app", "image": "app:1", "state": {"running": {"startedAt": "2030-01-01T00:00:05Z"}}});
-        let pod = json!({
-            "metadata": {"name": name, "uid": "uid"},
-            "spec": {"nodeName": "node", "containers": [{"name": "app"}, {"name": "other"}]},
-            "status": {"startTime": "2030-01-01T00:00:00Z", "containerStatuses": [app]},
-        });
-        Ok(pod.to_string().into())
     }
-
-    async fn open(&self, _: Request) -> Result<BoxStream<'static, Result<Bytes, Error>>, Error> {
-        Err(Error::from_reply(405, b""))
-    }
+    server.client()
 }
+
+struct StandIn;
 
 #[async_trait::async_trait]
 impl Simulator for StandIn {
@@ -76,7 +70,7 @@ async fn bind(options: Options) -> Result<Server, kwok_server::Error> {
         address: "127.0.0.1:0".into(),
         ..options
     };
-    Server::bind(options, Client::new(Arc::new(StandIn)), Arc::new(StandIn)).await
+    Server::bind(options, apiserver(), Arc::new(StandIn)).await
 }
 
 struct Running {

@@ -8,6 +8,7 @@ use kwok_engine::Schedule;
 use serde_json::Value;
 
 use crate::nodes::Standing;
+use crate::wakeups::Subscription;
 
 /// Beyond this, a controller reads an object again when its turn comes.
 const HELD_BYTES: usize = 16 << 20;
@@ -49,9 +50,11 @@ pub(super) struct Activity {
     pub not_before: Option<Timestamp>,
     /// When to give a refused stage another turn.
     pub retry_at: Option<Timestamp>,
-    /// Has waited its turn in a quarantined stage's slow lane.
-    pub in_slow_lane: bool,
-    /// How often the simulator has corrected this Node's endpoint.
+    /// Brings `retry_at` forward when the object that the stage lacked appears.
+    pub awaited: Option<Subscription>,
+    /// Has booked its turn at a throttled stage.
+    pub throttled: bool,
+    /// How often the simulator has corrected its addresses.
     pub repairs: u32,
     pub last_error: Option<(Timestamp, String)>,
 }

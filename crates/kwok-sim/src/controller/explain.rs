@@ -4,9 +4,9 @@ use kwok_api::object;
 use kwok_engine::Subject;
 use serde_json::Value;
 
+use super::Controller;
 use super::entry::Work;
-use super::host::Surroundings;
-use super::{Controller, pods};
+use super::host::ObjectHost;
 use crate::explain::{Explanation, LastError, WaitingStage};
 use crate::nodes::Standing;
 
@@ -17,26 +17,13 @@ impl Controller {
             .entries
             .get(key.as_str())
             .filter(|entry| *entry.uid == *object::uid(object));
-        let subject = if self.kind.is_pod() {
-            format!("its node {}", pods::node_name(object))
-        } else {
-            "it".to_owned()
-        };
         let mut explanation = match entry.map(|entry| entry.standing) {
-            None if self.kind.is_pod() && pods::node_name(object).is_empty() => {
-                Explanation::unmanaged(
-                    "it is not scheduled to a node; `kubectl describe` shows the scheduler's reason",
-                )
-            }
-            None => Explanation::unmanaged("the simulator's watch has not shown it"),
             Some(None) => Explanation::unmanaged("it matches a --disregard-status selector"),
             Some(Some(Standing::Managed)) => Explanation {
                 managed: true,
                 ..Explanation::default()
             },
-            Some(Some(standing)) => {
-                Explanation::unmanaged(format!("{subject} {}", standing.describe()))
-            }
+            other => Explanation::unmanaged(self.kind.why_unmanaged(object, other.flatten())),
         };
         explanation.stages = self
             .in_force
@@ -47,9 +34,9 @@ impl Controller {
             let held = entry
                 .and_then(|entry| entry.activity.as_ref()?.schedule.waiting())
                 .is_some();
-            let mut surroundings = Surroundings {
+            let mut host = ObjectHost {
                 context: &self.context,
-                pods: &mut self.pods,
+                kind: &mut *self.kind,
                 key: &key,
                 may_allocate: false,
             };
@@ -58,8 +45,7 @@ impl Controller {
                 .matching(&Subject::new(object), now, &mut self.rng)
                 .kubelet;
             explanation.kubelet_waits_for = kubelet.map(|kubelet| {
-                surroundings
-                    .step_kubelet(object, now, (&kubelet.step, held, None))
+                host.step_kubelet(object, now, (&kubelet.step, held, None))
                     .waiting_for
             });
         }

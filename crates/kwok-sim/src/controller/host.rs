@@ -1,34 +1,35 @@
-//! Answers what templates and the kubelet model ask about one object's surroundings.
+//! Answers what templates and the kubelet model ask about one object's node and addresses.
 
 use jiff::Timestamp;
 use kwok_api::kubelet_step::KubeletStep;
+use kwok_api::object;
 use kwok_engine::Host;
 use kwok_engine::kubelet::{self, Input, Memory, NodeView, Outcome, Room};
 use serde_json::Value;
 
-use super::pods::{Pods, node_name};
 use crate::context::Context;
+use crate::kinds::Kind;
 
-pub(super) struct Surroundings<'a> {
+pub(super) struct ObjectHost<'a> {
     pub context: &'a Context,
-    pub pods: &'a mut Pods,
+    pub kind: &'a mut dyn Kind,
     pub key: &'a str,
     /// Until the first list ends, we do not know which addresses are taken.
     pub may_allocate: bool,
 }
 
-impl Surroundings<'_> {
+impl ObjectHost<'_> {
     pub(super) fn step_kubelet(
         &mut self,
         pod: &Value,
         now: Timestamp,
         (step, hold_exit, memory): (&KubeletStep, bool, Option<&Memory>),
     ) -> Outcome {
-        let name = node_name(pod);
+        let name = object::text(&pod["spec"]["nodeName"]);
         let node = self.context.nodes.get(name);
         let strict = node.as_ref().is_some_and(|node| node.strict);
         let admitting = (strict || step.strict) && pod["status"]["startTime"].is_null();
-        let used = admitting.then(|| self.pods.used_beside(self.key, name));
+        let used = admitting.then(|| self.kind.used_beside(self.key));
         let room = node.as_ref().zip(used.as_ref()).map(|(node, used)| Room {
             allocatable: &node.allocatable,
             used,
@@ -51,7 +52,7 @@ impl Surroundings<'_> {
     }
 }
 
-impl Host for Surroundings<'_> {
+impl Host for ObjectHost<'_> {
     fn start_time(&self) -> Timestamp {
         self.context.started
     }
@@ -61,7 +62,7 @@ impl Host for Surroundings<'_> {
     }
 
     fn node_ip(&self) -> String {
-        let node = self.pods.node_of(self.key).unwrap_or(self.key);
+        let node = self.kind.node_of(self.key).unwrap_or_default();
         self.context.nodes.internal_ip(node).unwrap_or_default()
     }
 
@@ -75,7 +76,7 @@ impl Host for Surroundings<'_> {
 
     fn pod_ip(&mut self) -> Result<String, String> {
         Ok(self
-            .pods
+            .kind
             .addresses_for(self.key, &self.context.settings.pod_blocks)
             .into_iter()
             .next()
@@ -89,9 +90,9 @@ impl Host for Surroundings<'_> {
         Ok(match self.context.nodes.get(node) {
             None => self.node_ips(node),
             Some(node) if node.pod_blocks.is_empty() => self
-                .pods
+                .kind
                 .addresses_for(self.key, &self.context.settings.pod_blocks),
-            Some(node) => self.pods.addresses_for(self.key, &node.pod_blocks),
+            Some(node) => self.kind.addresses_for(self.key, &node.pod_blocks),
         })
     }
 }

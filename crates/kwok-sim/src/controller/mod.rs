@@ -1,26 +1,24 @@
 //! One controller per kind: follows its objects, and plays each one's turns, one at a time.
 //!
-//! This file is the event loop and the bookkeeping of versions; `turn` decides, and `plays` carries it out.
+//! This file is the event loop. `watch` keeps track of versions, `turn` decides, and `plays` carries it out.
 
-mod endpoint;
+mod due;
 mod entry;
 mod explain;
 mod host;
 mod plays;
-mod pods;
 mod quarantine;
 mod turn;
+mod watch;
 
-use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{BoxStream, FuturesUnordered};
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
-use kwok_api::object;
-use kwok_client::{Mirror, MissingRight, Request, Resource, Unreadable, Update};
+use kwok_client::{Mirror, Request, Resource, Update};
 use kwok_engine::{ResourceRef, StageSet};
 use rand::rngs::StdRng;
 use serde_json::Value;
@@ -28,16 +26,19 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use self::entry::{Budget, Entry, Work};
 use self::plays::Played;
-use self::pods::Pods;
 use self::quarantine::Quarantine;
 use crate::context::Context;
 use crate::explain::Explanation;
-use crate::nodes::{Standing, Startup};
+use crate::kinds::{self, Kind};
+use crate::nodes::Standing;
 use crate::reader::Reader;
 use crate::readiness::Pending;
-use crate::settings::NodeSelection;
 use crate::stats::Load;
 use crate::timers::Timers;
+use crate::wakeups::Inbox;
+
+/// For a thread that runs controllers: templates and expressions recurse up to their depth limits.
+pub(crate) const STACK_SIZE: usize = 16 << 20;
 
 /// The controller finishes its plays and ends when the sender is dropped.
 pub(crate) enum Command {
@@ -51,7 +52,8 @@ pub(crate) type HealthReports = mpsc::UnboundedSender<(ResourceRef, Result<(), S
 pub(crate) struct Controller {
     context: Arc<Context>,
     reader: Arc<Reader>,
-    kind: ResourceRef,
+    resource: ResourceRef,
+    kind: Box<dyn Kind>,
     in_force: StageSet,
     /// Those in force, less the suspended ones.
     stages: StageSet,
@@ -59,7 +61,6 @@ pub(crate) struct Controller {
     rng: StdRng,
 
     entries: HashMap<Arc<str>, Entry>,
-    pods: Pods,
     managed: usize,
     budget: Budget,
     timers: Timers,
@@ -67,6 +68,9 @@ pub(crate) struct Controller {
     queue: VecDeque<(Timestamp, Arc<str>)>,
     slots: Arc<Semaphore>,
     plays: FuturesUnordered<BoxFuture<'static, Played>>,
+    /// Objects that another one has woken.
+    woken: mpsc::UnboundedReceiver<Arc<str>>,
+    inbox: Inbox,
 
     mirror: Mirror,
     first_list: Option<Pending>,
@@ -82,12 +86,16 @@ impl Controller {
         rng: StdRng,
         first_list: Pending,
     ) -> Self {
-        let kind = ResourceRef::new(&resource.api_version, &resource.kind);
+        let reader = Arc::new(Reader::new(context.client.clone(), resource));
+        let resource = ResourceRef::new(&reader.resource.api_version, &reader.resource.kind);
+        let kind = kinds::of(&resource, context.clone());
+        kind.stages_in_force(&stages);
+        let (inbox, woken) = mpsc::unbounded_channel();
         Self {
-            slots: Arc::new(Semaphore::new(context.settings.parallelism(&kind))),
-            pods: Pods::new(context.nodes.clone()),
-            reader: Arc::new(Reader::new(context.client.clone(), resource)),
+            slots: Arc::new(Semaphore::new(kind.parallelism())),
             context,
+            reader,
+            resource,
             kind,
             in_force: stages.clone(),
             stages,
@@ -99,6 +107,8 @@ impl Controller {
             timers: Timers::default(),
             queue: VecDeque::new(),
             plays: FuturesUnordered::new(),
+            woken,
+            inbox,
             mirror: Mirror::default(),
             first_list: Some(first_list),
             health: None,
@@ -111,12 +121,8 @@ impl Controller {
         mut commands: mpsc::UnboundedReceiver<Command>,
         health: HealthReports,
     ) {
-        let (nodes, clock) = (self.context.nodes.clone(), self.context.clock);
-        let mut node_changes = if self.kind.is_pod() || self.kind.is_node() {
-            nodes.changes()
-        } else {
-            mpsc::unbounded_channel().1
-        };
+        let clock = self.context.clock;
+        let mut node_changes = self.kind.node_changes();
         let mut changes = self.follow();
         let mut next_slot = None;
         loop {
@@ -131,6 +137,7 @@ impl Controller {
                     Some(Command::Explain(object, reply)) => drop(reply.send(self.explain(&object))),
                     Some(Command::Stages(stages)) => {
                         self.quarantine = Quarantine::default();
+                        self.kind.stages_in_force(&stages);
                         self.in_force = stages;
                         changes = self.start_over();
                     }
@@ -141,7 +148,8 @@ impl Controller {
                     self.dequeue(slot);
                 }
                 Some(node) = node_changes.recv() => self.node_changed(&node),
-                () = clock.sleep_until(self.timers.earliest()) => self.ring(),
+                Some(key) = self.woken.recv() => self.retry_now(&key),
+                () = clock.sleep_until(self.timers.earliest()) => self.fire_timer(),
                 () = clock.sleep_until(self.quarantine.suspension_ends) => {
                     self.quarantine.end_suspensions();
                     changes = self.start_over();
@@ -160,7 +168,7 @@ impl Controller {
         while self.plays.next().await.is_some() {}
         self.context
             .stats
-            .set_load(&self.kind.kind, Load::default());
+            .set_load(&self.resource.kind, Load::default());
     }
 
     /// Settled objects are not kept, so new stages need a new list.
@@ -170,174 +178,13 @@ impl Controller {
     }
 
     fn follow(&self) -> BoxStream<'static, Update> {
-        let list = Request::list(&self.reader.resource, "");
-        let single = match &self.context.settings.selection {
-            NodeSelection::Single(name) => name.as_str(),
-            _ => "",
-        };
-        let client = self.context.client.clone();
-        if !self.kind.is_pod() {
-            let narrowed = self.kind.is_node() && !single.is_empty();
-            return client.updates(if narrowed {
-                list.query("fieldSelector", format!("metadata.name={single}"))
-            } else {
-                list
-            });
+        let mut list = Request::list(&self.reader.resource, "");
+        if let Some(selector) = self.kind.field_selector() {
+            list = list.query("fieldSelector", selector);
         }
-        let bound = if single.is_empty() {
-            "spec.nodeName!=".to_owned()
-        } else {
-            format!("spec.nodeName={single}")
-        };
-        let nodes = self.context.nodes.clone();
-        let after_nodes = async move {
-            nodes.ready_for_pods().await;
-            client.updates(list.query("fieldSelector", bound))
-        };
-        futures::stream::once(after_nodes).flatten().boxed()
-    }
-
-    fn apply(&mut self, update: Update, health: &HealthReports) {
-        let mut state = Ok(());
-        match update {
-            Update::ListStarted => return,
-            Update::Applied(object) => self.arrived(object),
-            Update::Unreadable(object) => self.skip(&object),
-            Update::Gone(key) => self.forget(&key),
-            Update::Deleted(object) => {
-                let key = object::key(&object);
-                if self
-                    .entries
-                    .get(key.as_str())
-                    .is_some_and(|entry| *entry.uid == *object::uid(&object))
-                {
-                    self.forget(&key);
-                }
-            }
-            Update::ListEnded => self.list_ended(),
-            Update::Failed(error) => {
-                self.context.stats.complain(
-                    "Cannot watch objects",
-                    &format_args!("{}: {error}", self.kind),
-                );
-                if error.is_transient() {
-                    return;
-                }
-                let message = error.to_string();
-                state = Err(match MissingRight::named_in(&message) {
-                    Some(right) => format!("{message}; {right}"),
-                    None => message,
-                });
-            }
-        }
-        if (state.is_err() || !self.mirror.is_listing()) && self.health.as_ref() != Some(&state) {
-            self.health = Some(state.clone());
-            let _ = health.send((self.kind.clone(), state));
-        }
-    }
-
-    fn list_ended(&mut self) {
-        if self.first_list.take().is_some() {
-            // They were queued under their creation times, since a strict node admits the oldest first.
-            self.queue.make_contiguous().sort();
-            let now = self.context.clock.now();
-            self.queue.iter_mut().for_each(|(since, _)| *since = now);
-            if self.kind.is_node() {
-                self.context.nodes.reach(Startup::NodesListed);
-            }
-        }
-    }
-
-    /// Only the list and the watch introduce objects; replies just update those that are known.
-    fn arrived(&mut self, object: Value) {
-        let name = object::key(&object);
-        let key = self
-            .entries
-            .get_key_value(name.as_str())
-            .map_or_else(|| name.as_str().into(), |(key, _)| Arc::clone(key));
-        if let Some(entry) = self.entries.get_mut(&key) {
-            let age = object::compare_versions(object::version(&object), &entry.version);
-            let same = *entry.uid == *object::uid(&object);
-            match age {
-                Ordering::Less | Ordering::Equal if !self.mirror.is_listing() => return,
-                // Either our own write overtook the list, or the cluster was restored. Only the server knows.
-                Ordering::Less if same => {
-                    entry.unreadable = false;
-                    return self.read_again(&key);
-                }
-                _ if same => {}
-                _ => self.forget(&key),
-            }
-        }
-        let entry = self.entries.entry(key.clone());
-        let entry = entry.or_insert_with(|| Entry::new(object::uid(&object)));
-        entry.unreadable = false;
-        if let Some(Work::Playing(newer)) =
-            entry.activity.as_mut().map(|activity| &mut activity.work)
-        {
-            entry.version = object::version(&object).into();
-            *newer = Some(object);
-            return;
-        }
-        self.absorb(&key, &object);
-        self.decide(&key, object, None);
-    }
-
-    /// The object keeps what it holds, such as an address or a lease, until it is readable again or gone.
-    fn skip(&mut self, object: &Unreadable) {
-        let key: Arc<str> = object.key().into();
-        if let Some(entry) = self.entries.get(&key) {
-            let age = object::compare_versions(&object.version, &entry.version);
-            if age.is_le() && !self.mirror.is_listing() {
-                return;
-            } else if *entry.uid != *object.uid {
-                self.forget(&key);
-            }
-        }
-        self.timers.cancel(&key);
-        self.set_standing(&key, None);
-        let entry = self.entries.entry(key);
-        let entry = entry.or_insert_with(|| Entry::new(&object.uid));
-        entry.version = object.version.as_str().into();
-        if !std::mem::replace(&mut entry.unreadable, true) {
-            tracing::warn!("{object}; it is skipped");
-        }
-    }
-
-    /// Takes `object` as the newest version.
-    fn absorb(&mut self, key: &Arc<str>, object: &Value) {
-        let Some(entry) = self.entries.get_mut(key) else {
-            return;
-        };
-        if *entry.version != *object::version(object) {
-            entry.version = object::version(object).into();
-            if let Some(activity) = &mut entry.activity {
-                if std::mem::take(&mut activity.unanswered) {
-                    activity.schedule.stage_ran(true);
-                }
-                activity.schedule.object_changed();
-                activity.not_before = None;
-            }
-        }
-        if self.kind.is_pod() {
-            for loser in self.pods.observe(key, object) {
-                self.enqueue(&loser, self.context.clock.now());
-            }
-        } else if self.kind.is_node() {
-            self.context.nodes.observe(key, object);
-        }
-    }
-
-    fn forget(&mut self, key: &str) {
-        self.set_standing(key, None);
-        let Some((key, _)) = self.entries.remove_entry(key) else {
-            return;
-        };
-        self.timers.cancel(&key);
-        self.pods.forget(&key);
-        if self.kind.is_node() {
-            self.context.nodes.forget(&key);
-        }
+        let updates = self.context.client.updates(list);
+        let ready = self.kind.ready_to_list();
+        ready.map(|()| updates).flatten_stream().boxed()
     }
 
     fn set_standing(&mut self, key: &str, standing: Option<Standing>) {
@@ -351,20 +198,15 @@ impl Controller {
 
     fn node_changed(&mut self, node: &Arc<str>) {
         let standing = self.context.nodes.standing(node);
-        let keys = if self.kind.is_pod() {
-            self.pods.on_node(node).cloned().collect()
-        } else {
-            vec![node.clone()]
-        };
-        for key in keys {
+        for key in self.kind.on_node(node) {
             let Some(entry) = self.entries.get(&key) else {
                 continue;
             };
             if entry.standing.is_none_or(|known| known == standing) {
                 continue;
             }
-            let orphaned = standing == Standing::Absent && self.pods.is_deleting(&key);
-            let planned = self.kind.is_node()
+            let orphaned = standing == Standing::Absent && self.kind.may_need_release(&key);
+            let planned = self.kind.plans_while_acquiring()
                 && (entry.standing, standing) == (Some(Standing::Acquiring), Standing::Managed)
                 && entry
                     .activity
@@ -378,7 +220,7 @@ impl Controller {
         }
     }
 
-    fn ring(&mut self) {
+    fn fire_timer(&mut self) {
         let Some((due, key)) = self.timers.pop_due(self.context.clock.now()) else {
             return;
         };
@@ -415,8 +257,8 @@ impl Controller {
             managed: self.managed,
             queued: self.queue.len(),
             waiting: self.timers.len(),
-            addresses: self.pods.addresses_in_use(),
+            addresses: self.kind.addresses_in_use(),
         };
-        self.context.stats.set_load(&self.kind.kind, load);
+        self.context.stats.set_load(&self.resource.kind, load);
     }
 }

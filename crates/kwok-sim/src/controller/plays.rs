@@ -6,29 +6,20 @@ use std::time::Duration;
 use futures::FutureExt;
 use kwok_api::object;
 use kwok_client::Backoff;
-use kwok_engine::kubelet::Memory;
-use kwok_engine::{Effect, Stage, StageError, Subject};
+use kwok_engine::{Effect, Stage, StageError, Subject, timeline};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::Controller;
+use super::due::{Actor, Due, KUBELET};
 use super::entry::{Activity, Work};
-use super::host::Surroundings;
-use super::turn::Due;
-use super::{Controller, pods};
+use super::host::ObjectHost;
 use crate::events::{Event, Source};
 use crate::play::{Finish, Play, Step, Write};
 
 const POSTPONED: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
 /// Permissions get granted and webhooks get fixed, without the object changing.
 const REFUSED: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
-
-/// Who acts in a play.
-pub(super) enum Actor {
-    Stage(Arc<Stage>),
-    Kubelet(Option<Memory>),
-    /// The simulator's own housekeeping, or just a read.
-    Simulator,
-}
 
 pub(super) struct Played {
     key: Arc<str>,
@@ -70,23 +61,21 @@ impl Controller {
             Due::Stage(stage) => match self.render(key, &object, &stage) {
                 Ok(steps) => (Actor::Stage(stage), steps),
                 Err(error) => {
-                    self.context.stats.count_stage_error(&self.kind.kind);
+                    self.context.stats.count_stage_error(&self.resource.kind);
+                    (self.context).to_timeline(|timeline| timeline.error(error.message.clone()));
                     self.report(&object, &mut activity, "StageFailed", error.to_string());
                     activity.schedule.stage_ran(false);
-                    activity.in_slow_lane = false;
+                    activity.throttled = false;
                     self.put_back(key, activity);
                     return self.decide(key, object, Some(slot));
                 }
             },
             Due::Kubelet(mut outcome) => {
-                if outcome
-                    .status
-                    .as_ref()
-                    .is_some_and(|status| !pods::has_ended(status))
-                {
-                    self.pods.admit(key);
+                if let Some(status) = &outcome.status {
+                    self.kind.kubelet_writes(key, status);
                 }
                 let events = self.kubelet_events(&object, &mut activity, &mut outcome);
+                (self.context).to_timeline(|timeline| timeline.turn(KUBELET, Vec::new()));
                 let write = outcome
                     .status
                     .map_or(Write::KubeletDelete, Write::KubeletStatus);
@@ -94,10 +83,13 @@ impl Controller {
                     std::iter::once(Step::Write(write)).chain(events.into_iter().map(Step::Event));
                 (Actor::Kubelet(outcome.memory), steps.collect())
             }
-            Due::Chore(steps) => (Actor::Simulator, steps),
+            Due::Repair(steps) => {
+                (self.context).to_timeline(|timeline| timeline.turn("simulator", Vec::new()));
+                (Actor::Simulator, steps)
+            }
             Due::Later(_) | Due::Parked | Due::Nothing => (Actor::Simulator, Vec::new()),
         };
-        activity.in_slow_lane = false;
+        activity.throttled = false;
         self.put_back(key, activity);
         let stage = match &actor {
             Actor::Stage(stage) => Some(stage.clone()),
@@ -120,18 +112,17 @@ impl Controller {
         stage: &Stage,
     ) -> Result<Vec<Step>, StageError> {
         let clock = self.context.clock;
-        let mut surroundings = Surroundings {
+        self.context.to_timeline(|recording| {
+            let rivals = timeline::rivals(&self.stages, stage, object, clock.now(), &mut self.rng);
+            recording.turn(stage.name(), rivals);
+        });
+        let mut host = ObjectHost {
             context: &self.context,
-            pods: &mut self.pods,
+            kind: &mut *self.kind,
             key,
             may_allocate: true,
         };
-        let rendered = stage.effects(
-            &Subject::new(object),
-            &mut surroundings,
-            clock.now(),
-            &mut self.rng,
-        );
+        let rendered = stage.effects(&Subject::new(object), &mut host, clock.now(), &mut self.rng);
         match &rendered {
             Err(error) if error.is_limit() => self.quarantine.render_hit_limit(stage.name(), clock),
             _ => self.quarantine.render_worked(stage.name()),
@@ -197,13 +188,13 @@ impl Controller {
         let Work::Playing(watched) = std::mem::take(&mut activity.work) else {
             return;
         };
-        // Back to where the play began, so that `absorb` sees whether anything has changed since.
+        // Back to where the play began, so that `take_version` sees whether anything has changed since.
         entry.version = version;
         let removed = matches!(&finish, Finish::Played { object, changed: true } if object::is_removed(object));
         let replied = match finish {
             Finish::Gone => return self.forget(&key),
             Finish::Outdated(object) if *object::uid(&object) != *uid => return self.forget(&key),
-            finish => self.account(&mut activity, actor, finish),
+            finish => self.record_outcome(&key, &mut activity, actor, finish),
         };
         let newest = match (replied, watched) {
             (Some(replied), Some(watched)) => {
@@ -221,7 +212,7 @@ impl Controller {
             self.put_back(&key, activity);
         }
         let Some(object) = newest else { return };
-        self.absorb(&key, &object);
+        self.take_version(&key, &object);
         // The entry stays until the watch reports the deletion, to tell the echoes before it from news.
         if !removed {
             self.decide(&key, object, None);
@@ -229,7 +220,13 @@ impl Controller {
     }
 
     /// Notes how a play went, and returns the last version that it saw.
-    fn account(&mut self, activity: &mut Activity, actor: Actor, finish: Finish) -> Option<Value> {
+    fn record_outcome(
+        &mut self,
+        key: &Arc<str>,
+        activity: &mut Activity,
+        actor: Actor,
+        finish: Finish,
+    ) -> Option<Value> {
         let clock = self.context.clock;
         let (object, changed) = match finish {
             Finish::Gone => return None,
@@ -246,7 +243,7 @@ impl Controller {
             }
             Finish::Played { object, changed } => {
                 if std::mem::take(&mut activity.failures) > 0 {
-                    activity.last_error = None;
+                    (activity.last_error, activity.awaited) = (None, None);
                 }
                 (object, changed)
             }
@@ -257,7 +254,11 @@ impl Controller {
             } => {
                 activity.failures += 1;
                 let retry = clock.after(REFUSED.pause(activity.failures));
-                activity.retry_at = Some(retry);
+                // Offline, nothing happens that could make another try work.
+                activity.retry_at = self.context.observer.is_none().then_some(retry);
+                activity.awaited = (reason.missing_object())
+                    .map(|awaited| self.context.wakeups.subscribe(awaited, key, &self.inbox));
+                (self.context).to_timeline(|timeline| timeline.error(reason.to_string()));
                 let message = match &actor {
                     Actor::Stage(stage) => format!("stage {}: {reason}", stage.name()),
                     Actor::Kubelet(_) => format!("kubelet model: {reason}"),
@@ -266,7 +267,7 @@ impl Controller {
                         reason.to_string()
                     }
                 };
-                self.context.stats.count_stage_error(&self.kind.kind);
+                self.context.stats.count_stage_error(&self.resource.kind);
                 let mut event = Event::complaint("StageFailed", message);
                 if let Some(right) = reason.missing_right() {
                     // Each object gets its event, but the log says it once for all.

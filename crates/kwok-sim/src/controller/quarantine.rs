@@ -8,54 +8,54 @@ use kwok_engine::StageSet;
 
 use crate::clock::Clock;
 
-const STRIKES: u32 = 3;
+const MAX_LIMIT_HITS: u32 = 3;
 const SUSPENSION: Duration = Duration::from_secs(60);
-const SLOW_LANE_GAP: Duration = Duration::from_secs(1);
+const THROTTLE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Quarantine {
-    /// For each stage whose templates hit a limit, the next free moment in its slow lane.
-    slow_lanes: HashMap<String, Timestamp>,
+    /// For each stage whose templates hit a limit, when it may next be tried.
+    throttles: HashMap<String, Timestamp>,
     /// How often each stage's selector has hit a limit.
-    strikes: HashMap<String, u32>,
+    limit_hits: HashMap<String, u32>,
     pub suspension_ends: Option<Timestamp>,
 }
 
 impl Quarantine {
     pub(super) fn render_hit_limit(&mut self, stage: &str, clock: Clock) {
-        self.slow_lanes
+        self.throttles
             .entry(stage.to_owned())
-            .or_insert_with(|| clock.after(SLOW_LANE_GAP));
+            .or_insert_with(|| clock.after(THROTTLE_INTERVAL));
     }
 
     pub(super) fn render_worked(&mut self, stage: &str) {
-        self.slow_lanes.remove(stage);
+        self.throttles.remove(stage);
     }
 
-    /// If the stage is in a slow lane, books the next moment there.
+    /// If the stage is throttled, books its next free moment.
     pub(super) fn book(&mut self, stage: &str, now: Timestamp) -> Option<Timestamp> {
-        let next = self.slow_lanes.get_mut(stage)?;
+        let next = self.throttles.get_mut(stage)?;
         let booked = now.max(*next);
-        *next = booked + SLOW_LANE_GAP;
+        *next = booked + THROTTLE_INTERVAL;
         Some(booked)
     }
 
     /// A selector runs on every event, so it cannot be slowed. Returns whether it is now suspended.
     pub(super) fn selector_hit_limit(&mut self, stage: &str, clock: Clock) -> bool {
-        let strikes = self.strikes.entry(stage.to_owned()).or_default();
-        *strikes += 1;
-        if *strikes == STRIKES {
+        let limit_hits = self.limit_hits.entry(stage.to_owned()).or_default();
+        *limit_hits += 1;
+        if *limit_hits == MAX_LIMIT_HITS {
             tracing::warn!(
                 stage,
                 "A stage keeps running into a limit while matching, and is suspended for a minute"
             );
             self.suspension_ends.get_or_insert(clock.after(SUSPENSION));
         }
-        *strikes == STRIKES
+        *limit_hits == MAX_LIMIT_HITS
     }
 
     pub(super) fn end_suspensions(&mut self) {
-        self.strikes.clear();
+        self.limit_hits.clear();
         self.suspension_ends = None;
     }
 
@@ -63,7 +63,7 @@ impl Quarantine {
         let allowed = stages
             .stages()
             .iter()
-            .filter(|stage| self.strikes.get(stage.name()) < Some(&STRIKES));
+            .filter(|stage| self.limit_hits.get(stage.name()) < Some(&MAX_LIMIT_HITS));
         StageSet::new(allowed.cloned())
     }
 }

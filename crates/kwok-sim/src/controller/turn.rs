@@ -4,28 +4,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kwok_api::object;
+use kwok_engine::Turn;
 use kwok_engine::kubelet::{self, Outcome};
-use kwok_engine::{Finalizers, Stage, Turn};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::Controller;
+use super::due::{Actor, Due, KUBELET};
 use super::entry::{Activity, Work};
-use super::host::Surroundings;
-use super::plays::Actor;
-use super::{Controller, endpoint, pods};
+use super::host::ObjectHost;
 use crate::events::{Event, Source};
 use crate::nodes::Standing;
-use crate::play::{Finish, Step, Write};
-
-pub(super) enum Due {
-    Stage(Arc<Stage>),
-    Kubelet(Outcome),
-    Chore(Vec<Step>),
-    Later(Timestamp),
-    /// Nothing for now, but its node is likely to change that soon, so keep the object.
-    Parked,
-    Nothing,
-}
+use crate::play::{Finish, Step};
 
 /// The most repairs of addresses in a row, in case a stage keeps writing others.
 const REPAIRS: u32 = 3;
@@ -50,6 +40,18 @@ impl Controller {
             activity.held = None;
         }
         self.enqueue(key, self.context.clock.now());
+    }
+
+    /// An object that this one waited for has changed.
+    pub(super) fn retry_now(&mut self, key: &Arc<str>) {
+        let now = self.context.clock.now();
+        let entry = self.entries.get_mut(key);
+        if let Some(activity) = entry.and_then(|entry| entry.activity.as_mut())
+            && activity.awaited.take().is_some()
+        {
+            activity.retry_at = Some(now);
+            self.enqueue(key, now);
+        }
     }
 
     /// Decides again on the copy that we hold, or else on a fresh one.
@@ -99,18 +101,19 @@ impl Controller {
         activity.held = None;
         activity.parked = false;
         if activity.retry_at.take_if(|at| *at <= now).is_some() {
+            activity.awaited = None;
             activity.schedule.object_changed();
         }
         let mut due = self.find_due(key, &object, &mut activity, now);
         if let Due::Stage(stage) = &due
-            && !activity.in_slow_lane
+            && !activity.throttled
             && let Some(booked) = self.quarantine.book(stage.name(), now)
         {
-            activity.in_slow_lane = true;
+            activity.throttled = true;
             activity.not_before = Some(booked);
         }
         if let Some(not_before) = activity.not_before.filter(|moment| *moment > now)
-            && matches!(due, Due::Stage(_) | Due::Kubelet(_) | Due::Chore(_))
+            && matches!(due, Due::Stage(_) | Due::Kubelet(_) | Due::Repair(_))
         {
             due = Due::Later(not_before);
         }
@@ -146,32 +149,27 @@ impl Controller {
         activity: &mut Activity,
         now: Timestamp,
     ) -> Due {
-        let standing = if self.context.settings.disregards(object) {
-            None
-        } else if self.kind.is_pod() {
-            Some(self.context.nodes.standing(pods::node_name(object)))
-        } else if self.kind.is_node() {
-            Some(self.context.nodes.standing(key))
-        } else {
-            Some(Standing::Managed)
-        };
+        let standing = (!self.context.settings.disregards(object)).then(|| {
+            let node = self.kind.node_of(key);
+            node.map_or(Standing::Managed, |node| self.context.nodes.standing(node))
+        });
         self.set_standing(key, standing);
-        // A node's waits begin before its lease is ours, so that getting it needs no second look.
-        let acquiring = self.kind.is_node() && standing == Some(Standing::Acquiring);
+        let acquiring = standing == Some(Standing::Acquiring) && self.kind.plans_while_acquiring();
         if standing != Some(Standing::Managed) && !acquiring {
             activity.schedule = Default::default();
             return match standing {
-                Some(Standing::Absent) => {
-                    self.release_orphan(object).map_or(Due::Parked, Due::Chore)
-                }
+                Some(Standing::Absent) => self
+                    .kind
+                    .release_orphan(object, &self.in_force)
+                    .map_or(Due::Parked, Due::Repair),
                 Some(Standing::Acquiring | Standing::Stopped) => Due::Parked,
                 _ => Due::Nothing,
             };
         }
         let may_allocate = self.first_list.is_none();
-        let mut surroundings = Surroundings {
+        let mut host = ObjectHost {
             context: &self.context,
-            pods: &mut self.pods,
+            kind: &mut *self.kind,
             key,
             may_allocate,
         };
@@ -180,7 +178,7 @@ impl Controller {
             object,
             now,
             &mut self.rng,
-            &mut |step, hold, memory| surroundings.step_kubelet(object, now, (step, hold, memory)),
+            &mut |step, hold, memory| host.step_kubelet(object, now, (step, hold, memory)),
         );
         for stage in at_limit {
             if self
@@ -191,7 +189,12 @@ impl Controller {
             }
         }
         for problem in decision.problems {
+            (self.context)
+                .to_timeline(|timeline| timeline.warning(&problem.stage, &problem.message));
             self.report(object, activity, "StageWarning", problem.to_string());
+        }
+        if let Some((note, (stage, _))) = decision.note.as_ref().zip(activity.schedule.waiting()) {
+            (self.context).to_timeline(|timeline| timeline.warning(stage.name(), note));
         }
         if let Some(note) = decision
             .note
@@ -201,7 +204,12 @@ impl Controller {
             self.logged_notes.insert(note);
         }
         if let Some(mut outcome) = decision.idle_kubelet {
-            for event in self.kubelet_events(object, activity, &mut outcome) {
+            let events = self.kubelet_events(object, activity, &mut outcome);
+            if !events.is_empty() {
+                self.context.to_timeline(|timeline| timeline.entry(KUBELET));
+            }
+            for event in events {
+                (self.context).to_timeline(|timeline| timeline.action(&event.effect(), object));
                 self.context.recorder.record(object, event);
             }
         }
@@ -212,40 +220,15 @@ impl Controller {
             Turn::Wait(moment) => Due::Later(moment),
             Turn::Rest => Due::Nothing,
         };
-        let repair = if activity.repairs >= REPAIRS {
-            None
-        } else if self.kind.is_node() {
-            let (context, awaits_stage) = (&self.context, matches!(idle, Due::Later(_)));
-            endpoint::repair(object, awaits_stage, &context.nodes, &context.settings)
-                .map(Write::Patch)
-        } else {
-            // Written as the kubelet, because the model leaves alone what a stage has written.
-            (self.pods.corrected_status(key, object)).map(Write::KubeletStatus)
-        };
+        let awaits_stage = matches!(idle, Due::Later(_));
+        let repair = (activity.repairs < REPAIRS)
+            .then(|| self.kind.repair(key, object, awaits_stage))
+            .flatten();
         match repair {
             Some(_) if acquiring => Due::Parked,
-            Some(write) => Due::Chore(vec![Step::Write(write)]),
+            Some(write) => Due::Repair(vec![Step::Write(write)]),
             None => idle,
         }
-    }
-
-    /// With its node gone, no stage will ever take the stages' finalizers off a deleted pod.
-    fn release_orphan(&self, pod: &Value) -> Option<Vec<Step>> {
-        let ours = object::is_deleting(pod).then(|| self.in_force.finalizers())?;
-        let remove: Vec<_> = object::finalizers(pod)
-            .into_iter()
-            .filter(|name| ours.contains(name))
-            .collect();
-        (!remove.is_empty()).then(|| {
-            let edit = Finalizers {
-                remove,
-                ..Finalizers::default()
-            };
-            vec![
-                Step::WithoutNode(pods::node_name(pod).to_owned()),
-                Step::Write(Write::Finalizers(edit)),
-            ]
-        })
     }
 
     pub(super) fn kubelet_events(
@@ -255,10 +238,11 @@ impl Controller {
         outcome: &mut Outcome,
     ) -> Vec<Event> {
         for warning in outcome.warnings.drain(..) {
+            (self.context).to_timeline(|timeline| timeline.warning(KUBELET, &warning));
             self.report(pod, activity, "InvalidAnnotation", warning);
         }
         let event = |event: kubelet::Event| Event {
-            source: Source::Kubelet(pods::node_name(pod).to_owned()),
+            source: Source::Kubelet(object::text(&pod["spec"]["nodeName"]).to_owned()),
             kind: event.kind.to_owned(),
             reason: event.reason,
             message: event.message,

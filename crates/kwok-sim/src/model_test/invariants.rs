@@ -6,11 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use kwok_api::object::{finalizers, is_deleting, is_past_grace, meta, phase, uid};
 use serde_json::Value;
 
-use super::apiserver::State;
+use super::objects::Objects;
 use super::{FOREIGN_FINALIZER, NODES, OUR_FINALIZER, Player};
 use crate::stats::Load;
 
-pub(super) struct Witness {
+pub(super) struct Checker {
     player: Player,
     pub violations: Vec<String>,
     pub created: HashMap<String, Timestamp>,
@@ -31,7 +31,7 @@ fn holds(pod: &Value, finalizer: &str) -> bool {
     finalizers(pod).iter().any(|name| name == finalizer)
 }
 
-impl Witness {
+impl Checker {
     pub(super) fn new(player: Player) -> Self {
         let (created, absent) = Default::default();
         let (excused, started) = Default::default();
@@ -147,42 +147,45 @@ impl Witness {
     }
 }
 
-pub(super) fn check_settled(state: &mut State, pods_load: Load, now: Timestamp) {
-    let pods: Vec<_> = state.all("pods").cloned().collect();
+pub(super) fn check_settled(
+    objects: &Objects,
+    checker: &mut Checker,
+    pods_load: Load,
+    now: Timestamp,
+) {
+    let pods = objects.all("Pod");
     for pod in &pods {
-        let on_node = state
-            .get("nodes", pod["spec"]["nodeName"].as_str().unwrap())
+        let on_node = objects
+            .get("Node", pod["spec"]["nodeName"].as_str().unwrap())
             .is_some();
-        let witness = &mut state.witness;
         if is_deleting(pod) {
-            witness.require(
+            checker.require(
                 !holds(pod, OUR_FINALIZER),
                 "our finalizer leaves a deleted pod, with or without a node",
                 pod,
             );
-            witness.require(
+            checker.require(
                 !on_node || holds(pod, FOREIGN_FINALIZER),
                 "a deleted pod goes",
                 pod,
             );
         } else if on_node {
-            witness.require(phase(pod) != "Pending", "every pod starts", pod);
+            checker.require(phase(pod) != "Pending", "every pod starts", pod);
         }
-        if witness.player == Player::Stages
-            && witness.started.contains(uid(pod))
-            && !witness.excused.contains(uid(pod))
+        if checker.player == Player::Stages
+            && checker.started.contains(uid(pod))
+            && !checker.excused.contains(uid(pod))
         {
             let finished =
                 holds(pod, OUR_FINALIZER) && pod["metadata"]["annotations"]["finished"] == uid(pod);
-            witness.require(finished, "a stage whose first step landed is finished", pod);
+            checker.require(finished, "a stage whose first step landed is finished", pod);
         }
     }
-    let witness = &mut state.witness;
-    let spurious = witness
+    let spurious = checker
         .start_events
         .iter()
-        .any(|uid| !witness.started.contains(uid) && !witness.excused.contains(uid));
-    witness.require(
+        .any(|uid| !checker.started.contains(uid) && !checker.excused.contains(uid));
+    checker.require(
         !spurious,
         "a stage that did not land sends no event",
         &Value::Null,
@@ -192,12 +195,12 @@ pub(super) fn check_settled(state: &mut State, pods_load: Load, now: Timestamp) 
         .filter(|pod| !pod["status"]["podIP"].is_null())
         .count();
     let load = format!("{pods_load:?}").into();
-    witness.require(
+    checker.require(
         (shown..=pods.len()).contains(&pods_load.addresses),
         "addresses are known, and released",
         &load,
     );
-    witness.require(
+    checker.require(
         pods_load.waiting + pods_load.queued == 0,
         "no timer outlives its reason",
         &load,
@@ -205,10 +208,12 @@ pub(super) fn check_settled(state: &mut State, pods_load: Load, now: Timestamp) 
 
     for node in NODES
         .iter()
-        .filter_map(|name| state.get("nodes", name))
+        .filter_map(|name| objects.get("Node", name))
         .collect::<Vec<_>>()
     {
-        let lease = state.get("leases", meta(&node, "name")).unwrap_or_default();
+        let lease = objects
+            .get("Lease", meta(&node, "name"))
+            .unwrap_or_default();
         let renewed = lease["spec"]["renewTime"]
             .as_str()
             .unwrap_or_default()
@@ -216,7 +221,7 @@ pub(super) fn check_settled(state: &mut State, pods_load: Load, now: Timestamp) 
             .unwrap_or_default();
         let fresh = now.duration_since(renewed) < SignedDuration::from_secs(55);
         let owned = lease["metadata"]["ownerReferences"][0]["uid"] == uid(&node);
-        state.witness.require(
+        checker.require(
             fresh && owned,
             "every node has a fresh lease of its own",
             &lease,

@@ -1,8 +1,10 @@
 //! Runs the whole simulator on a fake clock, through seeded histories of a cluster in which
 //! events are reordered, repeated and dropped, writes fail, and the simulator restarts.
 
-mod apiserver;
+mod faulty_server;
 mod invariants;
+mod objects;
+mod scenarios;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +21,8 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use self::apiserver::{Apiserver, State};
-use self::invariants::Witness;
+use self::faulty_server::{FaultyServer, State};
+use self::invariants::Checker;
 use crate::clock::Clock;
 use crate::settings::Settings;
 use crate::simulation;
@@ -80,7 +82,7 @@ struct Simulator {
 }
 
 struct History {
-    server: Apiserver,
+    server: FaultyServer,
     stages: InForce,
     clock: Clock,
     rng: StdRng,
@@ -119,25 +121,24 @@ impl History {
             simulator.task.abort();
             sleep(Duration::from_secs(2)).await;
             let mut state = self.server.state();
-            let started = state.witness.started.clone();
-            state.witness.excused.extend(started);
+            let started = state.checker.started.clone();
+            state.checker.excused.extend(started);
         }
         self.start_simulator()
     }
 
     fn toggle_node(&self, state: &mut State, name: &str) {
-        if let Some(node) = state.get("nodes", name) {
+        if let Some(node) = state.objects.get("Node", name) {
             state
-                .witness
+                .checker
                 .absent
                 .insert(name.into(), self.clock.after(NEWS_TRAVELS));
-            state.put("nodes", state.deleted(node, 0));
+            state.objects.delete(&node, 0);
         } else {
-            state.witness.absent.remove(name);
-            state.put(
-                "nodes",
-                json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}),
-            );
+            state.checker.absent.remove(name);
+            state
+                .objects
+                .put(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}));
         }
     }
 
@@ -151,8 +152,8 @@ impl History {
             "spec": {"nodeName": NODES.choose(&mut self.rng), "containers": [{"name": "app", "image": "app"}]},
             "status": {"phase": "Pending"},
         });
-        let uid = object::uid(&state.put("pods", pod)).to_owned();
-        state.witness.created.insert(uid, self.clock.now());
+        let uid = object::uid(&state.objects.put(pod)).to_owned();
+        state.checker.created.insert(uid, self.clock.now());
     }
 
     /// One thing that a user or a controller might do.
@@ -163,18 +164,17 @@ impl History {
             *NODES.choose(&mut self.rng).unwrap(),
             *PODS.choose(&mut self.rng).unwrap(),
         );
-        let Some(mut pod) = state.get("pods", name) else {
+        let Some(mut pod) = state.objects.get("Pod", name) else {
             return self.create_pod(state, name);
         };
-        let mut excuse = |pod: &Value| state.witness.excused.insert(object::uid(pod).to_owned());
+        let mut excuse = |pod: &Value| state.checker.excused.insert(object::uid(pod).to_owned());
         match self.rng.random_range(0..20) {
             0 => return self.toggle_node(state, node),
             1 => {
-                return drop(
-                    state
-                        .get("leases", node)
-                        .map(|lease| state.put("leases", state.deleted(lease, 0))),
-                );
+                let lease = state.objects.get("Lease", node);
+                return lease
+                    .iter()
+                    .for_each(|lease| state.objects.delete(lease, 0));
             }
             2 | 3 => {
                 excuse(&pod);
@@ -182,12 +182,14 @@ impl History {
             }
             4..=6 => {
                 excuse(&pod);
-                pod = state.deleted(pod, *[0, 30].choose(&mut self.rng).unwrap());
+                return state
+                    .objects
+                    .delete(&pod, *[0, 30].choose(&mut self.rng).unwrap());
             }
             7 => {
                 excuse(&pod);
                 pod["metadata"]["finalizers"] = Value::Null;
-                state.put("pods", state.deleted(pod, 0));
+                state.objects.delete(&state.objects.put(pod), 0);
                 return self.create_pod(state, name);
             }
             8..=10 => {
@@ -201,7 +203,7 @@ impl History {
             }
             _ => pod["metadata"]["labels"]["edit"] = self.rng.random::<u32>().to_string().into(),
         }
-        state.put("pods", pod);
+        state.objects.put(pod);
     }
 }
 
@@ -212,7 +214,7 @@ async fn live_through(seed: u64, player: Player, stages: InForce) -> usize {
         tokio::time::Instant::now(),
     );
     let mut rng = StdRng::seed_from_u64(seed);
-    let server = Apiserver::new(clock, StdRng::from_rng(&mut rng), Witness::new(player));
+    let server = FaultyServer::new(clock, StdRng::from_rng(&mut rng), Checker::new(player));
     let mut history = History {
         server: server.clone(),
         stages,
@@ -238,14 +240,19 @@ async fn live_through(seed: u64, player: Player, stages: InForce) -> usize {
         !simulator.task.is_finished(),
         "seed {seed}: the simulator ended"
     );
-    let mut state = server.state();
-    invariants::check_settled(&mut state, simulator.stats.load("Pod"), clock.now());
-    assert!(
-        state.witness.violations.is_empty(),
-        "seed {seed}:\n{}",
-        state.witness.violations.join("\n")
+    let state = &mut *server.state();
+    invariants::check_settled(
+        &state.objects,
+        &mut state.checker,
+        simulator.stats.load("Pod"),
+        clock.now(),
     );
-    state.witness.started.len()
+    assert!(
+        state.checker.violations.is_empty(),
+        "seed {seed}:\n{}",
+        state.checker.violations.join("\n")
+    );
+    state.checker.started.len()
 }
 
 fn check_histories(player: Player, documents: &str, sets: Vec<Set>) {

@@ -35,6 +35,9 @@ impl Target {
 
 impl Play {
     pub(super) async fn apply(&mut self, apply: Apply) -> Result<(), Halt> {
+        if let Some(observer) = &self.context.observer {
+            observer.prepare(&apply, &self.object);
+        }
         let Apply {
             r#type,
             object: mut body,

@@ -7,6 +7,7 @@
 mod apply;
 mod lost_reply;
 mod refusal;
+mod step;
 mod write;
 
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use std::time::Duration;
 
 use kwok_api::object;
 use kwok_client::{Backoff, Error};
-use kwok_engine::{Apply, Stage, StageSet, Subject};
+use kwok_engine::{Stage, StageSet, Subject};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use self::refusal::Refusal;
+pub(crate) use self::step::Step;
 pub(crate) use self::write::Write;
 use crate::context::Context;
 use crate::events::Event;
@@ -27,15 +29,6 @@ use crate::reader::Reader;
 /// After this many failures a lone write is handed back, and a longer play says that it is held up.
 const MAX_FAILURES: u32 = 6;
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(5));
-
-#[derive(Debug)]
-pub(crate) enum Step {
-    Event(Event),
-    Write(Write),
-    Apply(Apply),
-    /// Goes on only if the server confirms that this node does not exist.
-    WithoutNode(String),
-}
 
 #[derive(Debug)]
 pub(crate) enum Finish {
@@ -125,17 +118,21 @@ impl Play {
         let mut halt = None;
         for step in steps {
             self.failures = 0;
+            let effect = self.context.observer.as_ref().and_then(|_| step.effect());
             let result = match step {
                 Step::Event(event) => {
                     events.push(event);
                     Ok(())
                 }
-                _ if self.deleted => Ok(()),
+                _ if self.deleted => continue,
                 Step::Write(write) => self.write(&write).await,
                 Step::Apply(apply) => self.apply(apply).await,
                 Step::WithoutNode(name) => self.confirm_absent(&name).await,
             };
             halt = result.err();
+            if let Some(effect) = effect.filter(|_| halt.is_none()) {
+                (self.context).to_timeline(|timeline| timeline.action(&effect, &self.object));
+            }
             if self.begun {
                 self.send(&mut events);
             }
@@ -252,7 +249,7 @@ impl Play {
         self.deleted = true;
         self.changed = true;
         self.object = lost_reply::as_deleted(&self.object);
-        self.object["metadata"]["finalizers"] = Value::Null;
+        object::remove(&mut self.object, "/metadata", "finalizers");
     }
 
     /// Takes a version that we did not get as a reply. `expected` is what our own write made of the last one.

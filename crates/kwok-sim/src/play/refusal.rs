@@ -27,6 +27,14 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// The kind and key of another object that the step needs, and that does not exist yet.
+    pub(crate) fn missing_object(&self) -> Option<(&ResourceRef, &str)> {
+        match self {
+            Self::Apply { kind, key, error } if error.is_not_found() => Some((kind, key)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn missing_right(&self) -> Option<MissingRight> {
         match self {
             Self::Write(error)

@@ -20,6 +20,7 @@ use self::stage_objects::StageObjects;
 use crate::context::Context;
 use crate::controller::{Command, Controller, HealthReports};
 use crate::explain::Explanation;
+use crate::kinds;
 use crate::readiness::{Pending, Readiness};
 
 const DISCOVERY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
@@ -101,9 +102,9 @@ impl Supervisor {
         health: &HealthReports,
     ) {
         let mut wanted = stages.by_kind();
-        // These two run even without stages, to keep leases and to know which addresses are taken.
-        for kind in ["Node", "Pod"] {
-            wanted.entry(ResourceRef::new("v1", kind)).or_default();
+        for resource in kinds::essential() {
+            let kind = ResourceRef::new(&resource.api_version, &resource.kind);
+            wanted.entry(kind).or_default();
         }
         running.retain(|kind, _| wanted.contains_key(kind));
         for (kind, stages) in wanted {
@@ -121,12 +122,6 @@ impl Supervisor {
             }
             let names: Vec<_> = stages.stages().iter().map(|stage| stage.name()).collect();
             tracing::info!(%kind, stages = names.join(","), "Stages in force");
-            if kind.is_node() && names.is_empty() {
-                tracing::warn!(
-                    hint = "apply the built-in ones, which `kwokctl stage show node kubelet` prints, or pass --stages node,kubelet",
-                    "No Node stage is in force, so nodes will not turn Ready"
-                );
-            }
             if let Some(running) = running.get_mut(&kind) {
                 running.stages = stages.clone();
                 let _ = running.commands.send(Command::Stages(stages));
@@ -141,7 +136,7 @@ impl Supervisor {
                 },
             );
             // A kind that may never be served must not keep the simulator from being ready.
-            let first_list = if kind.is_pod() || kind.is_node() {
+            let first_list = if essential(&kind).is_some() {
                 self.readiness.pending()
             } else {
                 Readiness::default().pending()
@@ -188,12 +183,15 @@ fn answer(
     let _ = reply.send(Explanation::unmanaged(reason));
 }
 
+fn essential(kind: &ResourceRef) -> Option<Resource> {
+    let mut essential = kinds::essential().into_iter();
+    essential.find(|known| known.api_version == kind.api_version && known.kind == kind.kind)
+}
+
 /// Waits until the server serves the kind, since its CRD may be installed after its stages.
 async fn resolve(context: &Context, kind: &ResourceRef, health: &HealthReports) -> Resource {
-    if kind.is_pod() {
-        return Resource::pods();
-    } else if kind.is_node() {
-        return Resource::nodes();
+    if let Some(resource) = essential(kind) {
+        return resource;
     }
     let mut reported = false;
     let mut failures = 0;

@@ -71,7 +71,7 @@ fn findings(planned: &Planned) -> Result<Vec<Diagnostic>, Diagnostic> {
     if alone.iter().any(Diagnostic::is_error) {
         return Ok(alone);
     }
-    Ok(kwok_engine::lint(&kwok_engine::in_force(
+    Ok(kwok_sim::offline::lint(&kwok_engine::in_force(
         &planned.documents,
         &planned.selection,
     )?))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 use kwok_api::kubelet_step::Wait;
 use kwok_api::{Document, config, duration, yaml};
-use kwok_engine::timeline::{self, Ending, Scenario, Timeline};
+use kwok_engine::timeline::{Ending, Scenario, Timeline};
 use kwok_engine::{InForce, ResourceRef};
 use serde_json::{Value, json};
 
@@ -89,7 +89,8 @@ pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
     };
     let mut failures = 0;
     for object in &objects {
-        let timeline = timeline::play(&stages.of_kind(&ResourceRef::of(object)), object, &scenario);
+        let stages = stages.of_kind(&ResourceRef::of(object));
+        let timeline = kwok_sim::offline::play(&stages, object, &scenario)?;
         failures += timeline
             .entries
             .iter()

@@ -1,0 +1,28 @@
+use kwok_engine::{Apply, Effect, timeline};
+
+use super::write::Write;
+use crate::events::Event;
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    Event(Event),
+    Write(Write),
+    Apply(Apply),
+    /// Goes on only if the server confirms that this node does not exist.
+    WithoutNode(String),
+}
+
+impl Step {
+    /// As a timeline tells it.
+    pub(crate) fn effect(&self) -> Option<Effect> {
+        Some(match self {
+            Self::Event(event) => event.effect(),
+            Self::Write(Write::Patch(patch)) => Effect::Patch(patch.clone()),
+            Self::Write(Write::Finalizers(edit)) => Effect::Finalizers(edit.clone()),
+            Self::Write(Write::Delete | Write::KubeletDelete) => Effect::Delete,
+            Self::Write(Write::KubeletStatus(_)) => timeline::status_write(),
+            Self::Apply(apply) => Effect::Apply(apply.clone()),
+            Self::WithoutNode(_) => return None,
+        })
+    }
+}
