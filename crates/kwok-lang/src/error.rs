@@ -84,3 +84,8 @@ pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str
         .map(|candidate| format!("; did you mean `{candidate}`?"))
         .unwrap_or_default()
 }
+
+/// A program as it is quoted in a message.
+pub(crate) fn one_line(source: &str) -> String {
+    source.lines().map(str::trim).collect::<Vec<_>>().join(" ")
+}

@@ -36,13 +36,15 @@ pub(crate) enum Cost {
 }
 
 /// The work left to one run.
-pub(crate) struct Budget(Cell<usize>);
+pub struct Budget(Cell<usize>);
 
-impl Budget {
-    pub(crate) fn new() -> Self {
+impl Default for Budget {
+    fn default() -> Self {
         Self::of_steps(MAX_STEPS)
     }
+}
 
+impl Budget {
     pub(crate) const fn of_steps(steps: usize) -> Self {
         Self(Cell::new(steps * STEP))
     }
@@ -55,7 +57,7 @@ impl Budget {
         self.spend(STEP)
     }
 
-    pub(crate) fn spend(&self, units: usize) -> Result<()> {
+    pub fn spend(&self, units: usize) -> Result<()> {
         let left = self.0.get().checked_sub(units);
         #[cfg(test)]
         SPENT.set(SPENT.get() + left.map_or(0, |_| units));
@@ -112,7 +114,7 @@ pub fn check_size(size: usize) -> Result<()> {
 }
 
 /// The depth of what lies inside something at `depth`.
-pub(crate) fn deeper(depth: usize) -> Result<usize> {
+pub fn deeper(depth: usize) -> Result<usize> {
     if depth >= MAX_DEPTH {
         return Err(Error::limit(format_args!("{MAX_DEPTH} levels of nesting")));
     }

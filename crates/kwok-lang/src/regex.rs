@@ -268,7 +268,7 @@ mod tests {
             pattern in r"((a|b|é|\.|\[\^a\]|\(a\|ab\)|\(b\*\)|\\d)(\*|\+|\?|\*\?)?|\||\^|\$){0,5}",
             text in "[abé1 ]{0,8}",
         ) {
-            let (budget, theirs) = (Budget::new(), regex::Regex::new(&pattern).unwrap());
+            let (budget, theirs) = (Budget::default(), regex::Regex::new(&pattern).unwrap());
             let ours = Regexes::default().get(&pattern, Flags::new(), &budget).unwrap();
             let found: Vec<Vec<_>> = ours
                 .matches(text.as_bytes(), &budget)

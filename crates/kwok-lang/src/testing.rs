@@ -86,7 +86,7 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
 fn work_that_is_not_paid_for_is_noticed() {
     let allocate = || Ok(std::hint::black_box(vec![1u8; 1 << 20]));
     assert!(unpaid_work("unpaid", allocate).is_some());
-    let budget = crate::limits::Budget::new();
+    let budget = crate::limits::Budget::default();
     assert_eq!(
         unpaid_work("paid", || budget.spend(1 << 20).and_then(|()| allocate())),
         None

@@ -1,8 +1,9 @@
 //! Applies patches locally, as the API server would.
 
+mod json;
 mod strategic;
 
-use kwok_lang::{Error, Result};
+use kwok_lang::Result;
 use serde_json::Value;
 
 use crate::{Patch, PatchType, ResourceRef};
@@ -59,7 +60,11 @@ pub fn changes(object: &Value, patch: &Patch) -> Result<bool> {
         _ => object.clone(),
     };
     let mut after = before.clone();
-    merge_into(&mut after, patch)?;
+    match merge_into(&mut after, patch) {
+        // Lists that are too long to merge here are left to the server.
+        Err(error) if error.is_limit() && patch.r#type == PatchType::Strategic => return Ok(true),
+        result => result?,
+    }
     if let Some(schema) = schema {
         schema.normalise(&mut before);
         schema.normalise(&mut after);
@@ -69,25 +74,7 @@ pub fn changes(object: &Value, patch: &Patch) -> Result<bool> {
 
 fn merge_into(object: &mut Value, patch: &Patch) -> Result<()> {
     match patch.r#type {
-        PatchType::Json => {
-            let operations: json_patch::Patch = serde_json::from_value(patch.body.clone())
-                .map_err(|error| Error::new(format!("invalid json patch: {error}")))?;
-            for (index, operation) in operations.iter().enumerate() {
-                json_patch::patch(object, std::slice::from_ref(operation)).map_err(|error| {
-                    Error::new(format!(
-                        "operation {} of the json patch fails at {}: {}",
-                        index + 1,
-                        error.path,
-                        error.kind
-                    ))
-                })?;
-                // Each `copy` can double the object.
-                if matches!(operation, json_patch::PatchOperation::Copy(_)) {
-                    kwok_lang::limits::check_size(kwok_lang::limits::json_size(object))?;
-                }
-            }
-            Ok(())
-        }
+        PatchType::Json => json::apply(object, &patch.body),
         PatchType::Merge => {
             json_patch::merge(object, &patch.body);
             Ok(())

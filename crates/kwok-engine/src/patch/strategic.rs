@@ -1,5 +1,6 @@
 //! Strategic merge patch, with the merge keys of Pod and Node.
 
+use kwok_lang::limits::{Budget, json_size};
 use kwok_lang::{Result, bail};
 use serde_json::{Map, Value};
 
@@ -36,17 +37,23 @@ fn strategy(parent: &str, field: &str) -> Strategy {
 }
 
 pub(super) fn merge(object: &mut Value, patch: &Value) -> Result<()> {
-    merge_value(object, patch, "", "")
+    merge_value(object, patch, "", "", &Budget::default())
 }
 
-fn merge_value(target: &mut Value, patch: &Value, parent: &str, field: &str) -> Result<()> {
+fn merge_value(
+    target: &mut Value,
+    patch: &Value,
+    parent: &str,
+    field: &str,
+    budget: &Budget,
+) -> Result<()> {
     match patch {
         Value::Object(patch) => {
             let mut fields = match target.take() {
                 Value::Object(fields) => fields,
                 _ => Map::new(),
             };
-            merge_fields(&mut fields, patch, field)?;
+            merge_fields(&mut fields, patch, field, budget)?;
             *target = fields.into();
         }
         Value::Array(patch) => {
@@ -54,7 +61,7 @@ fn merge_value(target: &mut Value, patch: &Value, parent: &str, field: &str) -> 
                 Value::Array(items) => items,
                 _ => Vec::new(),
             };
-            *target = merge_items(items, patch, parent, field)?.into();
+            *target = merge_items(items, patch, parent, field, budget)?.into();
         }
         scalar => *target = scalar.clone(),
     }
@@ -65,6 +72,7 @@ fn merge_fields(
     fields: &mut Map<String, Value>,
     patch: &Map<String, Value>,
     name: &str,
+    budget: &Budget,
 ) -> Result<()> {
     match patch
         .get(DIRECTIVE)
@@ -79,6 +87,7 @@ fn merge_fields(
         Some(other) => bail!("unknown strategic merge directive `$patch: {other}`"),
     }
     if let Some(Value::Array(retained)) = patch.get("$retainKeys") {
+        pay_for_pairs(retained, fields.len(), &Strategy::Union, budget)?;
         fields.retain(|key, _| retained.iter().any(|kept| kept == key));
     }
     for (key, value) in patch {
@@ -86,13 +95,20 @@ fn merge_fields(
             if let (Some(Value::Array(items)), Value::Array(unwanted)) =
                 (fields.get_mut(list), value)
             {
+                pay_for_pairs(unwanted, items.len(), &Strategy::Union, budget)?;
                 items.retain(|item| !unwanted.contains(item));
             }
         } else if value.is_null() {
             fields.remove(key);
         } else if key != DIRECTIVE && key != "$retainKeys" && !key.starts_with("$setElementOrder/")
         {
-            merge_value(fields.entry(key).or_insert(Value::Null), value, name, key)?;
+            merge_value(
+                fields.entry(key).or_insert(Value::Null),
+                value,
+                name,
+                key,
+                budget,
+            )?;
         }
     }
     for (key, order) in patch {
@@ -100,7 +116,8 @@ fn merge_fields(
             && let Some(Value::Array(items)) = fields.get_mut(list)
         {
             let strategy = strategy(name, list);
-            items.sort_by_key(|item| position(order, item, &strategy).unwrap_or(usize::MAX));
+            pay_for_pairs(order, items.len(), &strategy, budget)?;
+            items.sort_by_cached_key(|item| position(order, item, &strategy).unwrap_or(usize::MAX));
         }
     }
     Ok(())
@@ -111,6 +128,7 @@ fn merge_items(
     patch: &[Value],
     parent: &str,
     field: &str,
+    budget: &Budget,
 ) -> Result<Vec<Value>> {
     let strategy = strategy(parent, field);
     let replaces = |item: &Value| item[DIRECTIVE] == "replace";
@@ -126,6 +144,7 @@ fn merge_items(
     {
         bail!("an item of {parent}.{field} has no `{key}`, by which that list is merged");
     }
+    pay_for_pairs(patch, patch.len() + items.len(), &strategy, budget)?;
     let (deletions, updates): (Vec<_>, Vec<_>) =
         patch.iter().partition(|item| item[DIRECTIVE] == "delete");
     items.retain(|item| {
@@ -149,7 +168,7 @@ fn merge_items(
                 patched.push((place, item.unwrap_or_default()));
                 patched.len() - 1
             });
-        merge_value(&mut patched[index].1, update, parent, field)?;
+        merge_value(&mut patched[index].1, update, parent, field, budget)?;
     }
 
     // The server's order: the patch's, with each untouched item ahead of those that it used to precede.
@@ -163,6 +182,22 @@ fn merge_items(
     }
     merged.extend(untouched.map(|(_, item)| item));
     Ok(merged)
+}
+
+/// Pays for comparing each of `items` with so many others.
+fn pay_for_pairs(
+    items: &[Value],
+    others: usize,
+    strategy: &Strategy,
+    budget: &Budget,
+) -> Result<()> {
+    const COMPARISON: usize = 64;
+    let compared = |item: &Value| match strategy {
+        Strategy::Key(key) => json_size(&item[key]),
+        _ => json_size(item),
+    };
+    let once: usize = items.iter().map(|item| COMPARISON + compared(item)).sum();
+    budget.spend((once + COMPARISON).saturating_mul(others))
 }
 
 fn same(a: &Value, b: &Value, strategy: &Strategy) -> bool {

@@ -119,6 +119,35 @@ fn a_patch_that_cannot_apply_is_an_error() {
 }
 
 #[test]
+fn a_patch_cannot_deepen_an_object_or_take_quadratic_work_without_end() {
+    let json_patch = |body| Patch {
+        body,
+        ..status_patch(PatchType::Json, "[]")
+    };
+    let deepening =
+        (1..200).map(|depth| json!({"op": "add", "path": "/a".repeat(depth), "value": {}}));
+    let prepending = std::iter::repeat_n(
+        json!({"op": "add", "path": "/status/conditions/0", "value": 0}),
+        5000,
+    );
+    for body in [deepening.collect(), prepending.collect()] {
+        assert!(
+            patch::changes(&running(), &json_patch(body))
+                .unwrap_err()
+                .is_limit()
+        );
+    }
+
+    let conditions: Value = (0..5000).map(|n| json!({"type": n.to_string()})).collect();
+    let long = Patch {
+        body: json!({"status": {"conditions": conditions}}),
+        ..status_patch(PatchType::Strategic, "{}")
+    };
+    assert!(patch::apply(&running(), &long).unwrap_err().is_limit());
+    assert_eq!(patch::changes(&running(), &long), Ok(true));
+}
+
+#[test]
 fn finalizers_are_edited_by_value() {
     let names = |names: &[&str]| {
         names

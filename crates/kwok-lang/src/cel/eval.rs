@@ -37,7 +37,7 @@ pub(super) fn evaluate<'a>(
         supplied,
         now,
         rng,
-        budget: Budget::new(),
+        budget: Budget::default(),
         regexes: Regexes::default(),
     }
     .value(tree)

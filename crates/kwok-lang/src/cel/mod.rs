@@ -21,7 +21,7 @@ use jiff::Timestamp;
 use rand::RngCore;
 
 pub use self::value::{Value, zero_time};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, one_line};
 use crate::limits::{check_program_length, on_large_stack};
 use crate::schema::Schema;
 
@@ -117,13 +117,6 @@ impl Program {
 /// On one line.
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .source
-                .lines()
-                .map(str::trim)
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
+        f.write_str(&one_line(&self.source))
     }
 }

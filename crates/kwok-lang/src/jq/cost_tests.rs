@@ -114,6 +114,7 @@ fn work_that_grows_faster_than_its_arguments_stops_at_a_limit() {
         .numbers as $list | range(1e9) | first($list[])
         .list as $list | range(1e9) | try ($list + 1) catch .
         .text as $text | .numbers | .[] = $text
+        .[range(100) | tostring][200000] = 1
         reduce range(1000) as $i (0; [.]) | 1
         reduce range(1000) as $i ({}; .a = .) | 1
     "#;
@@ -150,6 +151,7 @@ fn ordinary_work_on_a_large_object_is_within_the_limits() {
         .map | with_entries(.value += 1) | keys | join(",") | split(",") | length
         [.list[] | select(.key | test("^\\d+$")) | .key | sub("0"; "o")] | length
         reduce .list[] as $item ([]; . + [$item.key]) | length
+        .list += .list + .list + .list | .list[].a.b = "x" | length
         [.. | .key? // empty] | length
         .list[].value |= . + 1 | tojson | fromjson | length
         .text * 60 | @base64 | @base64d | ascii_upcase | test("error|warning")

@@ -85,7 +85,7 @@ impl Filter {
     }
 
     pub(super) fn for_each(&self, input: &Value, emit: &mut dyn FnMut(&Value)) -> Outcome {
-        self.run(input, &Budget::new(), &mut |output| {
+        self.run(input, &Budget::default(), &mut |output| {
             emit(output);
             Ok(())
         })

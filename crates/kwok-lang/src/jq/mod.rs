@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::Subject;
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, one_line};
 use crate::limits::{MAX_SIZE, check_program_length, check_size, json_size, on_large_stack};
 
 /// A compiled jq program. It cannot read the environment, write anywhere or end the process.
@@ -102,14 +102,7 @@ impl Program {
 /// On one line.
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .source
-                .lines()
-                .map(str::trim)
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
+        f.write_str(&one_line(&self.source))
     }
 }
 

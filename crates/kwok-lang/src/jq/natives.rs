@@ -48,7 +48,8 @@ pub(super) fn all() -> [Filter<RunPtr<Data>>; 14] {
                 enforce(deeper(path.len()));
                 make_path(&mut cv.1.0, &path);
             }
-            box_once(Ok(Metered::checked(cv.1.0)))
+            // The growth is paid for. The assignment that follows checks the size, once for all its paths.
+            box_once(Ok(cv.1))
         }),
     ]
 }

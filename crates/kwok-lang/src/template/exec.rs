@@ -50,7 +50,7 @@ pub(super) fn render(
         functions,
         now,
         rng,
-        budget: Budget::new(),
+        budget: Budget::default(),
         regexes: Regexes::default(),
         variables: vec![dot.clone()],
         changed: Vec::new(),
