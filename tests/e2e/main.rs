@@ -9,6 +9,7 @@ mod connecting;
 mod harness;
 mod kubelet;
 mod kubelet_api;
+mod library;
 mod main_job;
 mod metrics;
 mod released;

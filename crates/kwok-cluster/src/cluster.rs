@@ -115,6 +115,12 @@ impl Cluster {
         &self.layout
     }
 
+    /// Tells it from an earlier or later cluster of the same name.
+    #[doc(hidden)]
+    pub fn id(&self) -> &str {
+        &self.record.id
+    }
+
     pub fn runtime(&self) -> &str {
         &self.backends.name
     }

@@ -23,7 +23,7 @@ pub(crate) struct Cli {
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Global {
     /// The cluster's name
-    #[arg(long = "name", global = true, id = "cluster_name", value_name = "NAME", default_value = kwok_cluster::DEFAULT_NAME)]
+    #[arg(long = "name", global = true, id = "cluster_name", value_name = "NAME", default_value = kwok::internal::DEFAULT_NAME)]
     pub(crate) name: String,
     /// Print what would be done, and change nothing
     #[arg(long, global = true)]

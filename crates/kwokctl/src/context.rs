@@ -1,95 +1,56 @@
-//! What every command is given: the global flags, the configuration and the way to its cluster.
+//! What every command is given: the global flags, as the library takes them, and the printer.
 
-use std::path::PathBuf;
-use std::sync::OnceLock;
-
-use kwok_api::config::{self, Config};
-use kwok_api::kwokctl::policy::Policies;
-use kwok_api::kwokctl::{self, KwokctlConfiguration};
-use kwok_cluster::{Cluster, ClusterName, Layout, Locked, Provider, WorkDir};
+use kwok::{Cluster, Environment, Result};
 
 use crate::cli::Global;
 use crate::printer::Printer;
 
 pub(crate) struct Context {
-    pub(crate) work_dir: WorkDir,
-    pub(crate) name: ClusterName,
+    pub(crate) environment: Environment,
+    /// The one that `--name` names, which need not exist.
+    pub(crate) cluster: Cluster,
     pub(crate) dry_run: bool,
     pub(crate) verbosity: i32,
     pub(crate) printer: Printer,
-    pub(crate) provider: Provider,
-    sources: Vec<PathBuf>,
-    /// Loaded once, since a source may be a pipe.
-    config: OnceLock<Config>,
-    warned: OnceLock<()>,
 }
 
 impl Context {
-    pub(crate) fn new(global: Global, printer: Printer) -> anyhow::Result<Self> {
-        let context = Self {
-            work_dir: WorkDir::from_env()?,
-            name: global.name.parse()?,
+    pub(crate) fn new(global: Global, printer: Printer) -> Result<Self> {
+        let environment = Environment::new()
+            .trusted_launcher(std::env::current_exe()?)
+            .reporter(printer.reporter());
+        let files = kwok_api::config::split_sources(&global.config).into_iter();
+        let environment = files.fold(environment, Environment::config_file);
+        let cluster = environment.handle(&global.name)?;
+        environment.check_files()?;
+        Ok(Self {
+            environment,
+            cluster,
             dry_run: global.dry_run,
             verbosity: global.verbosity,
-            provider: Provider::new(std::env::current_exe()?, printer.reporter()),
             printer,
-            sources: config::split_sources(&global.config),
-            config: OnceLock::new(),
-            warned: OnceLock::new(),
-        };
-        // A file that the user named must be readable even if this command has no use for it.
-        if !context.sources.is_empty() {
-            context.load()?;
-        }
-        Ok(context)
-    }
-
-    fn load(&self) -> anyhow::Result<&Config> {
-        if let Some(config) = self.config.get() {
-            return Ok(config);
-        }
-        let config = config::load(self.work_dir.path(), &self.sources)?;
-        Ok(self.config.get_or_init(|| config))
-    }
-
-    /// The work directory's kwok.yaml and the `--config` files. The first call prints their warnings.
-    pub(crate) fn config(&self) -> anyhow::Result<&Config> {
-        let config = self.load()?;
-        self.warned.get_or_init(|| {
-            config
-                .warnings
-                .iter()
-                .for_each(|warning| self.printer.warn(warning))
-        });
-        Ok(config)
-    }
-
-    /// The files' KwokctlConfiguration with the `KWOK_*` variables on top, and no defaults.
-    pub(crate) fn kwokctl_config(&self) -> anyhow::Result<(KwokctlConfiguration, Policies)> {
-        let (mut config, policies, warnings) = kwokctl::read(self.config()?)?;
-        warnings
-            .iter()
-            .for_each(|warning| self.printer.warn(warning));
-        config.options = config
-            .options
-            .with_variables(|name| std::env::var(name).ok());
-        Ok((config, policies))
-    }
-
-    pub(crate) fn layout(&self) -> Layout {
-        self.work_dir.cluster(&self.name)
-    }
-
-    /// The cluster that `--name` names. Outside a dry run, it first recovers from an interrupted command.
-    pub(crate) async fn cluster(&self) -> anyhow::Result<Cluster> {
-        Ok(match self.dry_run {
-            true => self.provider.inspect(&self.layout())?,
-            false => self.provider.open(&self.layout()).await?,
         })
     }
 
-    /// The same, for a command that starts or stops components. Not for dry runs.
-    pub(crate) async fn locked_cluster(&self) -> anyhow::Result<Locked> {
-        Ok(self.provider.lock(&self.layout()).await?)
+    /// Outside a dry run, recovers the cluster from an interrupted command.
+    pub(crate) async fn settle(&self) -> Result<()> {
+        match self.dry_run {
+            true => Ok(()),
+            false => self.cluster.settle().await,
+        }
+    }
+
+    /// The cluster, settled, if it exists.
+    pub(crate) async fn existing(&self) -> Result<&Cluster> {
+        self.settle().await?;
+        self.cluster.check()?;
+        Ok(&self.cluster)
+    }
+
+    /// The cluster, with this long to become ready.
+    pub(crate) fn waiting(&self, limit: std::time::Duration) -> Result<Cluster> {
+        let mut cluster = self.environment.handle(self.cluster.name())?;
+        cluster.set_wait(limit);
+        Ok(cluster)
     }
 }

@@ -8,7 +8,6 @@ mod printer;
 mod reference;
 #[cfg(test)]
 mod released_flags;
-mod simulation;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::Parser;
+use kwok::{Error, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
@@ -31,17 +31,21 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    kwok_client::raise_open_file_limit();
+    kwok::internal::raise_open_file_limit();
     let args: Vec<_> = std::env::args_os().collect();
     if args
         .get(1)
-        .is_some_and(|first| first == kwok_cluster::names::SIMULATOR)
+        .is_some_and(|first| first == kwok::internal::SIMULATOR)
     {
         let simulator = Simulator::parse_from(&args[1..]);
         return block_on(&Printer::new(0), async {
-            kwok_sim::run(simulator.args)
-                .await
-                .map(|()| ExitCode::SUCCESS)
+            let ended = kwok_sim::run(simulator.args).await;
+            let own = ended.map_err(|error| {
+                error
+                    .downcast()
+                    .unwrap_or_else(|other| Error::new(format!("{other:#}")))
+            });
+            own.map(|()| ExitCode::SUCCESS)
         });
     }
     let cli = match Cli::from_args(args) {
@@ -64,22 +68,20 @@ fn single_thread() -> std::io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 
-fn block_on(printer: &Printer, work: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
-    let result = single_thread()
-        .map_err(anyhow::Error::from)
-        .and_then(|runtime| {
-            let result = runtime.block_on(work);
-            // A read of standard input, or a download's last write, must not hold up the exit.
-            runtime.shutdown_background();
-            result
-        });
+fn block_on(printer: &Printer, work: impl Future<Output = Result<ExitCode>>) -> ExitCode {
+    let result = single_thread().map_err(Error::from).and_then(|runtime| {
+        let result = runtime.block_on(work);
+        // A read of standard input, or a download's last write, must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
     result.unwrap_or_else(|error| {
         printer.error(&error);
         ExitCode::FAILURE
     })
 }
 
-async fn run(cli: Cli, printer: &Printer) -> anyhow::Result<ExitCode> {
+async fn run(cli: Cli, printer: &Printer) -> Result<ExitCode> {
     let interruption = Interruption::watch()?;
     let context = Context::new(cli.global, printer.clone())?;
     tokio::select! {
@@ -88,9 +90,7 @@ async fn run(cli: Cli, printer: &Printer) -> anyhow::Result<ExitCode> {
     }
     interruption.is_handled.store(true, Ordering::Relaxed);
     // The command is gone and its lock with it, so this is the same recovery as after a kill -9.
-    if !context.dry_run {
-        context.provider.settle(&context.layout()).await?;
-    }
+    context.settle().await?;
     Ok(ExitCode::from(INTERRUPTED))
 }
 

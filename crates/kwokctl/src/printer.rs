@@ -7,7 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kwok_api::progress::{Event, Reporter, Unit};
+use kwok::Error;
+use kwok::progress::{Event, Reporter, Unit};
 
 const INFO: i32 = 0;
 const WARN: i32 = 4;
@@ -46,6 +47,11 @@ impl Printer {
     /// Writes to stdout, exactly as given.
     pub(crate) fn data(&self, text: impl AsRef<str>) {
         self.bars.suspend(|| write_stdout(text.as_ref()));
+    }
+
+    /// A dry run's line for a step that no command stands for.
+    pub(crate) fn comment(&self, text: impl Display) {
+        self.data(kwok_api::shell::comment(text));
     }
 
     pub(crate) fn json(&self, value: &serde_json::Value) {
@@ -87,35 +93,17 @@ impl Printer {
         }
     }
 
-    /// The error with its causes, then the way out.
-    pub(crate) fn error(&self, error: &anyhow::Error) {
-        let message = format!("{error:#}");
+    /// The message, then the way out.
+    pub(crate) fn error(&self, error: &Error) {
+        let message = error.to_string();
         self.line(format_args!(
             "{} {}",
             self.label("error:", 31),
             message.trim_end()
         ));
-        let known = error
-            .chain()
-            .find_map(|cause| cause.downcast_ref::<kwok_cluster::Error>()?.way_out())
-            .or_else(|| error.downcast_ref::<kwok_api::Error>()?.way_out());
-        // This reaches us from any write, as the apiserver's own words.
-        let full = message
-            .contains("database space exceeded")
-            .then_some("etcd is full; `kwokctl start cluster` makes room");
-        if let Some(hint) = known.or(full) {
+        if let Some(hint) = error.way_out() {
             self.line(format_args!("{} {hint}", self.label("hint:", 36)));
         }
-    }
-
-    /// Prints a library's warnings.
-    pub(crate) fn warnings(&self) -> Reporter {
-        let printer = self.clone();
-        Reporter::new(move |event| {
-            if let Event::Warning(message) = event {
-                printer.warn(message);
-            }
-        })
     }
 
     /// For libraries to report slow work.
@@ -153,7 +141,7 @@ impl Printer {
     }
 
     /// A bar that counts to `total` on a terminal, and elsewhere one line. It goes when dropped.
-    pub(crate) fn counter(&self, label: &str, total: u64) -> ProgressBar {
+    fn counter(&self, label: &str, total: u64) -> ProgressBar {
         let bar = self.spinner(label);
         bar.set_length(total);
         bar.set_style(style("{spinner} {msg} [{bar:30}] {pos}/{len}"));
@@ -161,7 +149,7 @@ impl Printer {
     }
 
     /// A spinner on a terminal, and elsewhere one line. It goes when dropped.
-    pub(crate) fn spinner(&self, label: &str) -> ProgressBar {
+    fn spinner(&self, label: &str) -> ProgressBar {
         if self.bars.is_hidden() {
             self.info(label);
             return ProgressBar::hidden();

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::setting::Setting;
 use crate::flags::{HasFlags, named_after};
+use crate::{Error, ErrorKind, nearest};
 
 pub const DEFAULT_KUBE_VERSION: &str = "v1.34.3";
 pub const DEFAULT_COMPONENTS: [&str; 5] = [
@@ -64,6 +65,14 @@ fn help(field: &str, defaults: &Value) -> String {
     }
 }
 
+fn unknown(field: &str) -> Error {
+    let error = Error::of(ErrorKind::Input, format!("there is no option {field:?}"));
+    match nearest(field, Options::REFERENCE.iter().map(|row| row.field)) {
+        Some(near) => error.hint(format!("did you mean {near}?")),
+        None => error,
+    }
+}
+
 /// A row is an option's field, type, variable and meaning, and after `=>` the heading and value of its
 /// flag of `create cluster`. The flag has the option's name, unless `as` gives another.
 macro_rules! options {
@@ -91,6 +100,17 @@ macro_rules! options {
             #[must_use]
             pub fn or(self, fallback: Self) -> Self {
                 Self { $($name: self.$name.or(fallback.$name)),* }
+            }
+
+            /// Sets the option that a file calls `field` from text, as a variable would hold it.
+            #[doc(hidden)]
+            pub fn set(&mut self, field: &str, text: &str) -> Result<(), Error> {
+                let wrong = || Error::of(ErrorKind::Input, format!("{text:?} is no value for {field}"));
+                match field {
+                    $($field => self.$name = Some(<$type>::from_variable(text).ok_or_else(wrong)?),)*
+                    _ => return Err(unknown(field)),
+                }
+                Ok(())
             }
 
             /// A file's options with the `KWOK_*` variables on top. Empty and zero values in the file,

@@ -1,5 +1,7 @@
 //! `kwokctl completion`
 
+use kwok::Result;
+
 use crate::cli::Cli;
 use crate::context::Context;
 
@@ -9,9 +11,9 @@ pub(crate) struct Args {
     shell: clap_complete::Shell,
 }
 
-pub(crate) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::tree(), "kwokctl", &mut script);
-    context.printer.data(String::from_utf8(script)?);
+    context.printer.data(String::from_utf8_lossy(&script));
     Ok(())
 }

@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 
-use kwok_cluster::kubeconfig::UserKubeconfig;
-use kwok_cluster::{Deletion, Layout};
+use kwok::{Cluster, Error, ErrorKind, Result};
 
 use crate::context::Context;
 
@@ -21,41 +20,33 @@ pub(crate) struct Args {
     force: bool,
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
-    let deletion = Deletion {
-        kubeconfig: UserKubeconfig::locate(args.kubeconfig.as_deref()),
-        keep_contexts: args.kubeconfig.is_some_and(|path| path.is_empty()),
-        force: args.force,
-    };
+pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     if !args.all {
-        return delete(&context.layout(), &deletion, context).await;
+        return delete(&context.cluster, &args, context).await;
     }
     let mut failed = Vec::new();
-    for layout in context.work_dir.list()? {
-        if let Err(error) = delete(&layout, &deletion, context).await {
+    for name in context.environment.directory_names()? {
+        if let Err(error) = delete(&context.environment.handle(&name)?, &args, context).await {
             context.printer.error(&error);
-            failed.push(layout.name().to_string());
+            failed.push(name);
         }
     }
-    anyhow::ensure!(
-        failed.is_empty(),
-        "these clusters remain: {}",
-        failed.join(", ")
-    );
+    if !failed.is_empty() {
+        let message = format!("these clusters remain: {}", failed.join(", "));
+        return Err(Error::of(ErrorKind::Incomplete, message));
+    }
     Ok(())
 }
 
-async fn delete(layout: &Layout, deletion: &Deletion, context: &Context) -> anyhow::Result<()> {
-    let printer = &context.printer;
-    if context.dry_run && layout.dir().exists() {
-        printer.data(context.provider.inspect(layout)?.describe_delete(deletion));
-    } else if !context.dry_run && context.provider.delete(layout, deletion).await? {
-        printer.info(format_args!("The cluster \"{}\" is deleted", layout.name()));
+async fn delete(cluster: &Cluster, args: &Args, context: &Context) -> Result<()> {
+    let (printer, name, kubeconfig) =
+        (&context.printer, cluster.name(), args.kubeconfig.as_deref());
+    if context.dry_run && cluster.exists() {
+        printer.data(cluster.describe_delete(kubeconfig, args.force)?);
+    } else if !context.dry_run && cluster.delete_with(kubeconfig, args.force).await? {
+        printer.info(format_args!("The cluster \"{name}\" is deleted"));
     } else {
-        printer.warn(format_args!(
-            "there is no cluster \"{}\" to delete",
-            layout.name()
-        ));
+        printer.warn(format_args!("there is no cluster \"{name}\" to delete"));
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use kwok::Result;
+
 use crate::context::Context;
 
 #[derive(clap::Subcommand)]
@@ -13,22 +15,14 @@ pub(crate) enum Args {
     },
 }
 
-pub(crate) async fn run(Args::Logs { directory }: Args, context: &Context) -> anyhow::Result<()> {
-    let cluster = context.cluster().await?;
-    let directory = match directory {
-        Some(parent) => kwok_api::config::expand_home(parent).join(context.name.as_str()),
-        None => cluster.layout().dir().join("export/logs"),
-    };
+pub(crate) async fn run(Args::Logs { directory }: Args, context: &Context) -> Result<()> {
+    let (cluster, printer) = (context.existing().await?, &context.printer);
+    let directory = cluster.export_directory(directory);
     if context.dry_run {
-        context.printer.data(kwok_api::shell::comment(format_args!(
-            "Export logs to {}",
-            directory.display()
-        )));
+        printer.comment(format_args!("Export logs to {}", directory.display()));
         return Ok(());
     }
     cluster.export_logs(&directory).await?;
-    context
-        .printer
-        .info(format_args!("Exported the logs to {}", directory.display()));
+    printer.info(format_args!("Exported the logs to {}", directory.display()));
     Ok(())
 }

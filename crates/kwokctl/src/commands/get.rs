@@ -1,7 +1,9 @@
 //! `kwokctl get`
 
-use kwok_api::progress::Reporter;
-use kwok_cluster::{ADMIN_GROUP, ADMIN_USER, Access, Artifact, Cluster, Layout, Provider, Status};
+use kwok::internal::{ADMIN_GROUP, ADMIN_USER, Access};
+use kwok::progress::Reporter;
+use kwok::{Cluster, Component, Result, Status};
+use kwok_api::Context as _;
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -68,7 +70,7 @@ pub(crate) struct ArtifactsArgs {
     output: String,
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
+pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     match args {
         Args::Clusters(Listing { output }) => clusters(output, context).await,
         Args::Components(Listing { output }) => components(output, context).await,
@@ -78,22 +80,26 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
     }
 }
 
-async fn clusters(output: Output, context: &Context) -> anyhow::Result<()> {
-    let printer = &context.printer;
-    for layout in context.work_dir.list()?.iter().filter(|_| !context.dry_run) {
-        // What cannot be settled shows in the cluster's status, and must not hide the others.
-        let _ = context.provider.settle(layout).await;
-    }
-    let layouts = context.work_dir.list()?;
+async fn clusters(output: Output, context: &Context) -> Result<()> {
+    let (environment, printer) = (&context.environment, &context.printer);
+    let names = match context.dry_run {
+        true => environment.directory_names()?,
+        false => environment.cluster_names().await?,
+    };
     if output == Output::Name {
-        layouts
+        names
             .iter()
-            .for_each(|layout| printer.data(format!("{}\n", layout.name())));
+            .for_each(|name| printer.data(format!("{name}\n")));
         return Ok(());
     }
     let mut summaries = Vec::new();
-    for layout in &layouts {
-        summaries.push(summarize(layout, context).await);
+    for name in &names {
+        let summary = summarize(&environment.handle(name)?).await;
+        summaries.push(summary.unwrap_or_else(|error| {
+            let error = error.to_string();
+            let reason = error.lines().next().unwrap_or_default();
+            json!({"name": name, "ready": 0, "total": 0, "status": format!("Failed:{reason}")})
+        }));
     }
     if output == Output::Json {
         printer.json(&summaries.into());
@@ -114,140 +120,66 @@ async fn clusters(output: Output, context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn summarize(layout: &Layout, context: &Context) -> Value {
-    let name = layout.name().as_str();
-    let cluster = match context.provider.inspect(layout) {
-        Ok(cluster) => cluster,
-        Err(error) => {
-            let reason = error
-                .to_string()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .to_owned();
-            return json!({"name": name, "ready": 0, "total": 0, "status": format!("Failed:{reason}")});
+async fn summarize(cluster: &Cluster) -> Result<Value> {
+    let components = cluster.components().await?;
+    let ready = components.iter().filter(|it| it.status == Status::Ready);
+    Ok(json!({
+        "name": cluster.name(),
+        "ready": ready.count(),
+        "total": components.len(),
+        "status": Status::of_all(&components).to_string(),
+        "runtime": cluster.runtime()?,
+        "kubeconfig": cluster.kubeconfig_path(),
+    }))
+}
+
+async fn components(output: Output, context: &Context) -> Result<()> {
+    let (cluster, printer) = (context.existing().await?, &context.printer);
+    match output {
+        Output::Name => {
+            for name in cluster.component_names()? {
+                printer.data(format!("{name}\n"));
+            }
         }
-    };
-    let statuses = cluster.status().await;
-    let count = |wanted: Status| {
-        statuses
-            .iter()
-            .filter(|(_, status)| *status == wanted)
-            .count()
-    };
-    let error = statuses
-        .iter()
-        .find(|(_, status)| matches!(status, Status::Full | Status::Error(_)));
-    let status = match error {
-        Some((_, error)) => error.to_string(),
-        None if count(Status::Ready) == statuses.len() => "Ready".to_owned(),
-        None if count(Status::Stopped) == statuses.len() => "Stopped".to_owned(),
-        None => "NotReady".to_owned(),
-    };
-    advise(&cluster, &statuses, context);
-    json!({
-        "name": name,
-        "ready": count(Status::Ready),
-        "total": statuses.len(),
-        "status": status,
-        "runtime": cluster.runtime(),
-        "kubeconfig": layout.kubeconfig(),
-    })
-}
-
-/// Says on stderr what is wrong with a cluster that is neither well nor stopped, and what mends it.
-fn advise(cluster: &Cluster, statuses: &[(&str, Status)], context: &Context) {
-    if statuses
-        .iter()
-        .all(|(_, status)| *status == Status::Stopped)
-    {
-        return;
+        Output::Wide => {
+            let row = |it: Component| [it.name, it.status.to_string()];
+            let rows: Vec<_> = cluster.components().await?.into_iter().map(row).collect();
+            printer.table(["NAME", "STATUS"], &rows);
+        }
+        Output::Json => {
+            let item = |it: Component| json!({"name": it.name, "status": it.status.to_string(), "version": it.version, "ports": it.ports});
+            printer.json(&cluster.components().await?.into_iter().map(item).collect());
+        }
     }
-    let (layout, start) = (cluster.layout(), cluster.layout().command("start cluster"));
-    for (component, status) in statuses {
-        let trouble = match status {
-            Status::Stopped => format!("is not running; `{start}` starts it"),
-            Status::Full => format!("is full and refuses writes; `{start}` makes room"),
-            Status::NotReady(answer) => format!("is not ready: {answer}"),
-            Status::Ready | Status::Error(_) => continue,
-        };
-        context.printer.warn(format_args!(
-            "{component} of \"{}\" {trouble}",
-            layout.name()
-        ));
-    }
-}
-
-async fn components(output: Output, context: &Context) -> anyhow::Result<()> {
-    let (cluster, printer) = (context.cluster().await?, &context.printer);
-    if output == Output::Name {
-        cluster
-            .components()
-            .iter()
-            .for_each(|component| printer.data(format!("{}\n", component.name)));
-        return Ok(());
-    }
-    let statuses = cluster.status().await;
-    advise(&cluster, &statuses, context);
-    if output == Output::Wide {
-        let rows: Vec<_> = statuses
-            .iter()
-            .map(|(name, status)| [(*name).to_owned(), status.to_string()])
-            .collect();
-        printer.table(["NAME", "STATUS"], &rows);
-        return Ok(());
-    }
-    let items = cluster.components().iter().zip(&statuses).map(|(component, (name, status))| {
-        json!({"name": name, "status": status.to_string(), "version": component.version, "ports": component.ports})
-    });
-    printer.json(&items.collect());
     Ok(())
 }
 
-async fn kubeconfig(args: KubeconfigArgs, context: &Context) -> anyhow::Result<()> {
+async fn kubeconfig(mut args: KubeconfigArgs, context: &Context) -> Result<()> {
     // Scripts capture stdout and stderr together, so nothing else is printed.
-    let cluster = match context.dry_run {
-        true => context.cluster().await?,
-        false => {
-            Provider::new(std::env::current_exe()?, Reporter::silent())
-                .open(&context.layout())
-                .await?
-        }
-    };
-    anyhow::ensure!(!args.user.is_empty(), "--user cannot be empty");
-    let text = cluster.kubeconfig_for(&Access {
+    let silent = context.environment.clone().reporter(Reporter::silent());
+    let cluster = silent.handle(context.cluster.name())?;
+    if !context.dry_run {
+        cluster.settle().await?;
+    }
+    args.group.retain(|group| !group.is_empty());
+    let text = cluster.kubeconfig_with(&Access {
         host: args.host,
         insecure_skip_tls_verify: args.insecure_skip_tls_verify,
         user: args.user,
-        groups: args
-            .group
-            .into_iter()
-            .filter(|group| !group.is_empty())
-            .collect(),
+        groups: args.group,
     })?;
     match args.output.as_str() {
-        "json" => context.printer.json(&kwok_api::yaml::parse(&text)?),
+        "json" => context
+            .printer
+            .json(&kwok_api::yaml::parse(&text).context("cannot read the kubeconfig")?),
         _ => context.printer.data(text),
     }
     Ok(())
 }
 
-async fn artifacts(args: ArtifactsArgs, context: &Context) -> anyhow::Result<()> {
-    let layout = context.layout();
-    let mut config = match context.provider.inspect(&layout) {
-        Ok(cluster) => cluster.artifact_config(),
-        Err(_) => context.kwokctl_config()?.0,
-    };
-    config.options.runtime = args.runtime.or(config.options.runtime);
-    let artifacts = kwok_cluster::list_artifacts(&layout, &config).await?;
-    let mut rows: Vec<(&String, &str)> = (artifacts.iter())
-        .map(|artifact| match artifact {
-            Artifact::Binary(location) => (location, "binary"),
-            Artifact::Image(name) => (name, "image"),
-        })
-        .filter(|(_, kind)| args.filter.as_ref().is_none_or(|filter| filter == kind))
-        .collect();
-    rows.sort();
+async fn artifacts(args: ArtifactsArgs, context: &Context) -> Result<()> {
+    let mut rows = kwok::internal::artifacts::list(&context.cluster, args.runtime).await?;
+    rows.retain(|(_, kind)| args.filter.as_ref().is_none_or(|filter| filter == kind));
     match args.output.as_str() {
         "json" => context.printer.json(
             &rows

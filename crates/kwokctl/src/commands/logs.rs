@@ -1,6 +1,7 @@
 //! `kwokctl logs`
 
-use kwok_cluster::LogMode;
+use kwok::internal::LogMode;
+use kwok::{ErrorKind, Result};
 use tokio::io::AsyncWriteExt;
 
 use crate::context::Context;
@@ -14,13 +15,12 @@ pub(crate) struct Args {
     follow: bool,
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
-    let cluster = context.cluster().await?;
+pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
+    let cluster = context.existing().await?;
     if context.dry_run {
-        context.printer.data(kwok_api::shell::comment(format_args!(
-            "Print the log of {}",
-            args.component
-        )));
+        context
+            .printer
+            .comment(format_args!("Print the log of {}", args.component));
         return Ok(());
     }
     let mode = if args.follow {
@@ -29,10 +29,10 @@ pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
         LogMode::Current
     };
     let mut stdout = tokio::io::stdout();
-    match cluster.logs(&args.component, mode, &mut stdout).await {
+    match cluster.copy_logs(&args.component, mode, &mut stdout).await {
         // As when `head` has had enough.
-        Err(error) if error.kind() == kwok_api::ErrorKind::BrokenPipe => Ok(()),
-        Err(error) => Err(error.into()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => Err(error),
         Ok(()) => Ok(stdout.flush().await?),
     }
 }

@@ -1,6 +1,7 @@
 //! `kwokctl get manifests`
 
-use kwok_engine::builtin::Set;
+use kwok::Result;
+use kwok::internal::Set;
 use serde_json::json;
 
 use crate::context::Context;
@@ -18,7 +19,7 @@ pub(crate) struct Args {
     output: String,
 }
 
-pub(crate) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
+pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let objects = kwok_sim::manifests::install(&args.image, &args.stages)?;
     match args.output.as_str() {
         "json" => context

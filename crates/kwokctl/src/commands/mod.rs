@@ -1,6 +1,5 @@
 //! One file for each command. Each has `Args`, and `run(args, &Context)`.
 
-mod bulk;
 mod completion;
 mod config;
 mod create;
@@ -15,6 +14,8 @@ mod snapshot;
 mod stage;
 mod start_stop;
 mod wrapped;
+
+use kwok::Result;
 
 use crate::context::Context;
 
@@ -61,7 +62,7 @@ pub(crate) enum Command {
     Completion(completion::Args),
     #[command(hide = true)]
     Kectl(wrapped::Args),
-    #[command(hide = true, name = kwok_cluster::REAPER_COMMAND)]
+    #[command(hide = true, name = kwok::internal::REAPER_COMMAND)]
     Reap,
 }
 
@@ -72,7 +73,7 @@ pub(crate) enum OfCluster<A: clap::Args> {
 }
 
 impl Command {
-    pub(crate) async fn run(self, context: &Context) -> anyhow::Result<()> {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Create(OfCluster::Cluster(args)) => create::run(*args, context).await,
             Self::Delete(OfCluster::Cluster(args)) => delete::run(*args, context).await,
@@ -90,7 +91,7 @@ impl Command {
             Self::Etcdctl(args) => wrapped::etcdctl(args, context).await,
             Self::Completion(args) => completion::run(&args, context),
             Self::Kectl(_) => wrapped::kectl(),
-            Self::Reap => Ok(kwok_cluster::reap(&context.layout()).await?),
+            Self::Reap => context.cluster.reap().await,
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use anyhow::Context as _;
+use kwok::Result;
+use kwok_api::Context as _;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::context::Context;
@@ -26,17 +27,19 @@ fn parse_ports(text: &str) -> Result<(u16, String), &'static str> {
     parsed.ok_or("write it as LOCAL:PORT, such as 8443:https")
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
+pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     let (local, port) = args.ports;
-    let target = context.cluster().await?.endpoint(&args.component, &port)?;
+    let target = context.existing().await?.endpoint(&args.component, &port)?;
     if context.dry_run {
         context
             .printer
-            .data(format!("# Forward port {local} to {target}\n"));
+            .comment(format_args!("Forward port {local} to {target}"));
         return Ok(());
     }
-    let listener = (TcpListener::bind((args.address, local)).await)
-        .with_context(|| format!("cannot listen on {} port {local}", args.address))?;
+    let listener = (TcpListener::bind((args.address, local)).await).context(format_args!(
+        "cannot listen on {} port {local}",
+        args.address
+    ))?;
     context.printer.info(format_args!(
         "Forwarding from {} to {} port {port}",
         listener.local_addr()?,

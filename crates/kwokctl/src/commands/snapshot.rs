@@ -3,18 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-use kwok_api::config::expand_home;
+use kwok::internal::DEFAULT_WAIT;
+use kwok::{Error, ErrorKind, Export, Result, Saved, Snapshot};
 use kwok_api::duration;
-use kwok_client::Client;
-use kwok_cluster::Watched;
-use kwok_load::snapshot::{self, Archive, Purpose, RestoreSettings, SaveSettings, Secrets};
 
-use super::bulk;
 use crate::context::Context;
-
-const PAGE_SIZE: u32 = 500;
-const PAGES_AHEAD: usize = 10;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
@@ -93,212 +86,108 @@ pub(crate) struct ExportArgs {
     )]
     groups: Vec<String>,
     /// Objects to a request
-    #[arg(long, value_name = "COUNT", default_value_t = PAGE_SIZE)]
+    #[arg(long, value_name = "COUNT", default_value_t = Export::default_page_size())]
     page_size: u32,
     /// Pages that may wait to be written
-    #[arg(long, value_name = "COUNT", default_value_t = PAGES_AHEAD as u16)]
+    #[arg(long, value_name = "COUNT", default_value_t = Export::PAGES_AHEAD)]
     page_buffer_size: u16,
     #[arg(long, hide = true)]
     record: bool,
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
+pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     match args {
-        Args::Save(file) => save(file.checked(context), context).await,
+        Args::Save(file) => save(&file.snapshot(), context).await,
         Args::Restore(args) => restore(args, context).await,
         Args::Export(args) => export(args, context).await,
     }
 }
 
 impl File {
-    fn checked(mut self, context: &Context) -> Self {
-        self.filter.retain(|name| !name.is_empty());
-        if self.format == Format::Etcd && !self.filter.is_empty() {
-            context
-                .printer
-                .warn("--filter has no effect without --format k8s");
-        }
-        Self {
-            path: expand_home(self.path),
-            ..self
-        }
+    fn snapshot(&self) -> Snapshot {
+        let snapshot = match self.format {
+            Format::Etcd => Snapshot::etcd(&self.path),
+            Format::K8s => Snapshot::yaml(&self.path),
+        };
+        snapshot.filter(&self.filter)
     }
 }
 
-async fn save(
-    File {
-        path,
-        format,
-        filter,
-    }: File,
-    context: &Context,
-) -> anyhow::Result<()> {
-    ensure!(
-        path != Path::new("-"),
-        "a snapshot is saved to a file, so that it is whole or absent\nhint: name one with --path"
-    );
-    let (cluster, printer) = (context.cluster().await?, &context.printer);
-    match (format, context.dry_run) {
-        (Format::Etcd, true) => printer.data(cluster.describe_etcd_save(&path)?),
-        (Format::K8s, true) => printer.data(kwok_api::shell::comment(format_args!(
-            "Save objects to {}",
-            path.display()
-        ))),
-        (Format::Etcd, false) => {
-            cluster
-                .watching(Watched::Store, cluster.save_etcd_snapshot(&path))
-                .await?;
-            printer.info(format_args!(
-                "Saved the cluster \"{}\" to {}",
-                context.name,
-                path.display()
-            ));
-        }
-        (Format::K8s, false) => {
-            let mut options = SaveSettings::default();
-            options.filter = filter;
-            let client = bulk::connect(&cluster).await?;
-            let save = save_objects(&client, &path, &options, context);
-            cluster.watching(Watched::Api, save).await?;
-        }
+async fn save(snapshot: &Snapshot, context: &Context) -> Result<()> {
+    match context.dry_run {
+        true => context
+            .printer
+            .data(context.cluster.describe_save(snapshot)?),
+        false => tell(
+            &context.cluster.save(snapshot).await?,
+            snapshot.path(),
+            context,
+        ),
     }
     Ok(())
 }
 
-async fn save_objects(
-    client: &Client,
-    path: &Path,
-    options: &SaveSettings,
-    context: &Context,
-) -> anyhow::Result<()> {
-    let count = snapshot::save_objects(client, path, options, &context.printer.reporter())
-        .await?
-        .objects;
+fn tell(saved: &Saved, path: &Path, context: &Context) {
+    let what = match saved.objects {
+        Some(count) => format!("{count} objects"),
+        None => format!("the cluster \"{}\"", context.cluster.name()),
+    };
     context
         .printer
-        .info(format_args!("Saved {count} objects to {}", path.display()));
-    Ok(())
+        .info(format_args!("Saved {what} to {}", path.display()));
 }
 
-async fn export(mut args: ExportArgs, context: &Context) -> anyhow::Result<()> {
-    ensure!(
-        !args.record,
-        "--record is not supported: this kwokctl does not record or replay changes"
-    );
-    let path = expand_home(&args.path);
+async fn export(args: ExportArgs, context: &Context) -> Result<()> {
+    if args.record {
+        let message = "--record is not supported: this kwokctl does not record or replay changes";
+        return Err(Error::of(ErrorKind::Unsupported, message));
+    }
+    let mut export = Export::yaml(args.path)
+        .filter(args.filter)
+        .pages(args.page_size, args.page_buffer_size);
+    if args.include_secrets {
+        export = export.include_secrets();
+    }
+    if let Some(user) = &args.user {
+        let groups: Vec<&str> = args.groups.iter().map(String::as_str).collect();
+        export = export.impersonate(user, &groups);
+    }
+    let path = export.path();
     if context.dry_run {
-        context.printer.data(kwok_api::shell::comment(format_args!(
-            "Export objects to {}",
-            path.display()
-        )));
+        context
+            .printer
+            .comment(format_args!("Export objects to {}", path.display()));
         return Ok(());
     }
     let kubeconfigs = std::env::split_paths(&args.kubeconfig).filter(|path| path != Path::new(""));
-    let kubeconfigs: Vec<PathBuf> = kubeconfigs.map(expand_home).collect();
-    let kubeconfigs: Vec<&Path> = kubeconfigs.iter().map(PathBuf::as_path).collect();
-    let mut client = Client::connect(&kubeconfigs, None, "kwokctl").await?;
-    if let Some(user) = &args.user {
-        client = client.impersonating(user, &args.groups);
-    }
-    args.filter.retain(|name| !name.is_empty());
-    let mut options = SaveSettings::default();
-    options.purpose = Purpose::Export(if args.include_secrets {
-        Secrets::Include
-    } else {
-        Secrets::Redact
-    });
-    options.filter = args.filter;
-    options.page_size = args.page_size;
-    options.pages_ahead = args.page_buffer_size.into();
-    save_objects(&client, &path, &options, context).await
-}
-
-async fn restore(args: RestoreArgs, context: &Context) -> anyhow::Result<()> {
-    let File {
-        path,
-        format,
-        filter,
-    } = args.file.checked(context);
-    ensure!(
-        format == Format::K8s || !args.direct,
-        "--direct needs --format k8s"
-    );
-    ensure!(
-        format == Format::K8s || !args.replace,
-        "--replace needs --format k8s; an etcd snapshot replaces everything"
-    );
-    let wait = args
-        .wait
-        .filter(|wait| !wait.is_zero())
-        .unwrap_or(kwok_cluster::DEFAULT_WAIT);
-    let printer = &context.printer;
-    match (format, context.dry_run) {
-        (Format::Etcd, true) => printer.data(context.cluster().await?.describe_etcd_restore(&path)),
-        (Format::K8s, true) => {
-            let count = read(path.clone(), context).await?.objects();
-            let path = path.display().to_string().replace('\n', "\n# ");
-            printer.data(format!("# Pause the controllers\n# Restore {count} objects from {path}\n# Resume the controllers\n"));
-        }
-        (Format::Etcd, false) => {
-            context
-                .locked_cluster()
-                .await?
-                .restore_etcd_snapshot(&path, wait)
-                .await?;
-            printer.info(format_args!(
-                "Restored the cluster \"{}\" from {}",
-                context.name,
-                path.display()
-            ));
-        }
-        (Format::K8s, false) => {
-            let cluster = context.cluster().await?;
-            let client = bulk::connect(&cluster).await?;
-            let mut options = RestoreSettings::default();
-            options.filter = filter;
-            options.replace = args.replace;
-            options.direct = args
-                .direct
-                .then(|| bulk::direct(&cluster, printer))
-                .transpose()?;
-            restore_objects(&client, path, &options, wait, context).await?;
-        }
-    }
+    let cluster = context.environment.external_of_all(kubeconfigs.collect());
+    tell(&cluster.export(&export).await?, path, context);
     Ok(())
 }
 
-async fn read(path: PathBuf, context: &Context) -> anyhow::Result<Archive> {
-    let _spinner = context.printer.spinner("Checking the snapshot");
-    Ok(tokio::task::spawn_blocking(move || Archive::open(&path)).await??)
-}
-
-async fn restore_objects(
-    client: &Client,
-    path: PathBuf,
-    options: &RestoreSettings,
-    wait: Duration,
-    context: &Context,
-) -> anyhow::Result<()> {
+async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
+    let mut snapshot = args.file.snapshot();
+    if args.direct {
+        snapshot = snapshot.direct();
+    }
+    if args.replace {
+        snapshot = snapshot.replace();
+    }
+    let wait = args.wait.filter(|wait| !wait.is_zero());
+    let cluster = context.waiting(wait.unwrap_or(DEFAULT_WAIT))?;
     let (began, printer) = (Instant::now(), &context.printer);
-    let archive = read(path, context).await?;
-    let reporter = printer.reporter();
-    let mut cluster = context.locked_cluster().await?;
-    snapshot::wait_for_deletions(client, &archive, options, wait, &reporter).await?;
-    let restored: anyhow::Result<_> = match cluster.pause().await {
-        Ok(()) => {
-            let restore = async {
-                Ok(snapshot::restore_objects(client, &archive, options, &reporter).await?)
-            };
-            cluster.watching(Watched::Api, restore).await
-        }
-        Err(error) => Err(error.into()),
-    };
-    let resumed = cluster.resume().await;
-    let counts = restored?.complete()?;
-    resumed?;
-    printer.info(format_args!(
-        "Restored the snapshot in {:.1?}: {counts}",
-        began.elapsed()
-    ));
+    if context.dry_run {
+        printer.data(cluster.describe_restore(&snapshot).await?);
+        return Ok(());
+    }
+    let restored = cluster.restore(&snapshot).await?;
+    let (name, path) = (cluster.name(), snapshot.path().display());
+    printer.info(match args.file.format {
+        Format::Etcd => format!("Restored the cluster \"{name}\" from {path}"),
+        Format::K8s => format!(
+            "Restored the snapshot in {:.1?}: {restored}",
+            began.elapsed()
+        ),
+    });
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use kwok::internal::DEFAULT_WAIT;
+use kwok::{Error, ErrorKind, Result};
 use kwok_api::duration;
 
 use crate::context::Context;
@@ -33,65 +35,49 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) fn wait(&self) -> Duration {
         let given = self.wait.filter(|wait| !wait.is_zero());
-        given.unwrap_or(kwok_cluster::DEFAULT_WAIT.max(self.timeout.unwrap_or_default()))
+        given.unwrap_or(DEFAULT_WAIT.max(self.timeout.unwrap_or_default()))
     }
 
     /// Gives up on `work` at the deadline, and cleans up as after an interruption.
     pub(crate) async fn enforce<T>(
         &self,
         context: &Context,
-        work: impl Future<Output = anyhow::Result<T>>,
-    ) -> anyhow::Result<T> {
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let Some(timeout) = self.timeout.filter(|timeout| !timeout.is_zero()) else {
             return work.await;
         };
         if let Ok(result) = tokio::time::timeout(timeout, work).await {
             return result;
         }
-        context.provider.settle(&context.layout()).await?;
-        anyhow::bail!("the --timeout of {} expired", duration::format(timeout))
+        context.settle().await?;
+        let message = format!("the --timeout of {} expired", duration::format(timeout));
+        Err(Error::of(ErrorKind::TimedOut, message))
     }
 }
 
-pub(crate) async fn start(args: StartArgs, context: &Context) -> anyhow::Result<()> {
+pub(crate) async fn start(args: StartArgs, context: &Context) -> Result<()> {
+    let (cluster, printer) = (context.waiting(args.limits.wait())?, &context.printer);
     if context.dry_run {
-        context
-            .printer
-            .data(context.cluster().await?.describe_start());
+        printer.data(cluster.describe_start()?);
         return Ok(());
     }
-    let start = async {
-        let mut cluster = context.locked_cluster().await?;
-        if let Some(version) = cluster
-            .created_by()
-            .filter(|&version| version != env!("CARGO_PKG_VERSION"))
-        {
-            context.printer.warn(format_args!(
-                "the cluster was created by kwokctl v{version}, and keeps its settings"
-            ));
-        }
-        if let Some(quota) = &args.etcd_quota_backend_size {
-            cluster.set_etcd_quota(quota).await?;
-        }
-        Ok(cluster.start(args.limits.wait()).await?)
-    };
+    let start = cluster.start_with(args.etcd_quota_backend_size.as_deref());
     args.limits.enforce(context, start).await?;
-    context
-        .printer
-        .info(format_args!("The cluster \"{}\" is ready", context.name));
+    printer.info(format_args!("The cluster \"{}\" is ready", cluster.name()));
     Ok(())
 }
 
-pub(crate) async fn stop(context: &Context) -> anyhow::Result<()> {
+pub(crate) async fn stop(context: &Context) -> Result<()> {
+    let (cluster, printer) = (&context.cluster, &context.printer);
     if context.dry_run {
-        context
-            .printer
-            .data(context.cluster().await?.describe_stop());
+        printer.data(cluster.describe_stop()?);
         return Ok(());
     }
-    context.locked_cluster().await?.stop().await?;
-    context
-        .printer
-        .info(format_args!("The cluster \"{}\" is stopped", context.name));
+    cluster.stop().await?;
+    printer.info(format_args!(
+        "The cluster \"{}\" is stopped",
+        cluster.name()
+    ));
     Ok(())
 }

@@ -5,7 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Context as _;
+use kwok::{Error, ErrorKind, Result};
+use kwok_api::Context as _;
 
 use crate::context::Context;
 
@@ -16,54 +17,29 @@ pub(crate) struct Args {
     pub(crate) args: Vec<OsString>,
 }
 
-pub(crate) async fn kubectl(args: Args, context: &Context) -> anyhow::Result<()> {
-    let cluster = context.cluster().await?;
-    let mut command = Command::new(if context.dry_run {
-        "kubectl".into()
-    } else {
-        cluster.kubectl().await?
-    });
-    // A variable, since kubectl finds its plugins only when no flag comes before their name.
-    command.env("KUBECONFIG", cluster.layout().kubeconfig());
-    if context.dry_run
-        || cluster
-            .layout()
-            .kubeconfig()
-            .to_string_lossy()
-            .contains(':')
-    {
-        command
-            .arg("--kubeconfig")
-            .arg(cluster.layout().kubeconfig());
-    }
-    replace_with(command, args, context)
-}
-
-pub(crate) async fn etcdctl(args: Args, context: &Context) -> anyhow::Result<()> {
-    let cluster = context.cluster().await?;
-    let mut command = if context.dry_run {
-        Command::new("etcdctl")
-    } else {
-        cluster.etcdctl().await?
+pub(crate) async fn kubectl(args: Args, context: &Context) -> Result<()> {
+    let command = match context.dry_run {
+        true => context.existing().await?.describe_kubectl(),
+        false => context.cluster.kubectl().await?,
     };
-    command.args(
-        cluster
-            .etcd()?
-            .etcdctl_args()
-            .into_iter()
-            .filter(|_| context.dry_run),
-    );
     replace_with(command, args, context)
 }
 
-pub(crate) fn kectl() -> anyhow::Result<()> {
-    Err(kwok_cluster::Error::new("kectl is not part of this kwokctl")
-        .hint("use `kwokctl etcdctl` to read etcd, and `scale --direct` or `snapshot restore --direct` to fill it")
-        .into())
+pub(crate) async fn etcdctl(args: Args, context: &Context) -> Result<()> {
+    let command = match context.dry_run {
+        true => context.cluster.describe_etcdctl()?,
+        false => context.cluster.etcdctl().await?,
+    };
+    replace_with(command, args, context)
+}
+
+pub(crate) fn kectl() -> Result<()> {
+    Err(Error::of(ErrorKind::Unsupported, "kectl is not part of this kwokctl")
+        .hint("use `kwokctl etcdctl` to read etcd, and `scale --direct` or `snapshot restore --direct` to fill it"))
 }
 
 /// This process becomes the program, so the terminal, signals and exit code are all its own.
-fn replace_with(mut command: Command, args: Args, context: &Context) -> anyhow::Result<()> {
+fn replace_with(mut command: Command, args: Args, context: &Context) -> Result<()> {
     command.args(args.args);
     let program = Path::new(command.get_program()).display().to_string();
     if context.dry_run {
@@ -75,5 +51,5 @@ fn replace_with(mut command: Command, args: Args, context: &Context) -> anyhow::
             .data(format!("{program}{}\n", lines.collect::<String>()));
         return Ok(());
     }
-    Err(command.exec()).with_context(|| format!("cannot run {program}"))
+    Err(command.exec()).context(format_args!("cannot run {program}"))
 }

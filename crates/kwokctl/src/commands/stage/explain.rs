@@ -3,13 +3,12 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, anyhow};
 use jiff::Timestamp;
-use kwok_client::{Client, Method, Request, Resource};
+use kwok::Result;
+use kwok::internal::explain::Subject;
+use kwok_api::Context as _;
 use kwok_sim::Explanation;
-use serde_json::Value;
 
-use crate::commands::bulk;
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -32,81 +31,25 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
-    let (kind, name) = args.object.split_once('/').with_context(|| {
-        format!(
-            "{:?} names no object\nhint: write KIND/NAME, as in pod/web-0",
-            args.object
-        )
-    })?;
-    let (api, simulator) = match &args.kubeconfig {
-        Some(path) => (Client::from_kubeconfig(path, "kwokctl").await?, None),
-        None => {
-            let cluster = context.cluster().await?;
-            (
-                bulk::connect(&cluster).await?,
-                Some(cluster.simulator_client().await?),
-            )
+    let subject = Subject::new(&args.object, &args.namespace)?;
+    let answer = match args.kubeconfig {
+        Some(path) => {
+            let cluster = context.environment.external(path);
+            subject
+                .explain_external(&cluster, args.via.as_deref())
+                .await?
         }
+        None => subject.explain(&context.cluster).await?,
     };
-    let discovery = api.discover().await?;
-    let resource = discovery.by_name(kind).with_context(|| {
-        format!("the cluster has no kind {kind:?}\nhint: `kubectl api-resources` lists them")
-    })?;
-    let object = api
-        .send(Request::get(resource, &args.namespace, name))
-        .await?;
-    let ask = |request: Request| {
-        let request = request
-            .query("apiVersion", &resource.api_version)
-            .query("kind", &resource.kind);
-        request
-            .query("namespace", &args.namespace)
-            .query("name", name)
-    };
-    let answer = match simulator {
-        Some(simulator) => simulator
-            .send(ask(Request::raw(Method::GET, "/explain")))
-            .await
-            .map_err(|error| {
-                anyhow!(
-                    "the simulator does not answer: {error}\nhint: see `{}`",
-                    context.layout().command("get components -o wide")
-                )
-            }),
-        None => {
-            let node = args.via.as_deref().or_else(|| own_node(&object));
-            let node =
-                node.context("the object is on no node\nhint: name a simulated node with --via")?;
-            let request = Request::get(&Resource::nodes(), "", node)
-                .subresource("proxy")
-                .subresource("explain");
-            api.send(ask(request)).await.map_err(|error| {
-                let hint = if error.to_string().contains("address not allowed") {
-                    "the apiserver does not proxy to loopback; leave out --kubeconfig for a cluster \
-                     of kwokctl's, or give `kwok` another --node-ip"
-                } else {
-                    "name a node that it manages with --via"
-                };
-                anyhow!("no simulator answers for node {node}: {error}\nhint: {hint}")
-            })
-        }
-    }?;
-    match args.output.as_str() {
-        "json" => context.printer.json(&answer),
-        _ => context.printer.data(describe(
-            &serde_json::from_value(answer)?,
-            Timestamp::now(),
-        )?),
+    if args.output == "json" {
+        context.printer.json(&answer);
+        return Ok(());
     }
+    const FAILED: &str = "cannot describe the simulator's answer";
+    let explanation = serde_json::from_value(answer).context(FAILED)?;
+    let text = describe(&explanation, Timestamp::now()).context(FAILED)?;
+    context.printer.data(text);
     Ok(())
-}
-
-fn own_node(object: &Value) -> Option<&str> {
-    if object["kind"] == "Node" {
-        object["metadata"]["name"].as_str()
-    } else {
-        object["spec"]["nodeName"].as_str()
-    }
 }
 
 fn describe(explanation: &Explanation, now: Timestamp) -> Result<String, std::fmt::Error> {

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::bail;
+use kwok::internal::stages::Planned;
+use kwok::{Error, ErrorKind, Result};
 use kwok_api::Diagnostic;
-use kwok_engine::Stage;
 use serde_json::json;
 
-use super::{BuiltIn, Format, Planned, counted};
+use super::{BuiltIn, Format, counted};
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -30,14 +30,15 @@ pub(crate) struct Args {
     output: Format,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
-    let planned = Planned::new(&args.files, &args.built_in, context)?;
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let planned = Planned::new(&context.environment, &args.files, &args.built_in.stages)?;
     if planned.documents.is_empty() {
-        bail!(
-            "there is no Stage to check; name a file that has one, as in `kwokctl stage lint stages.yaml`"
-        );
+        return Err(Error::of(
+            ErrorKind::Input,
+            "there is no Stage to check; name a file that has one, as in `kwokctl stage lint stages.yaml`",
+        ));
     }
-    let findings = findings(&planned)?;
+    let findings = planned.findings()?;
     match args.output {
         Format::Json => context
             .printer
@@ -56,25 +57,10 @@ pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
     );
     let summary = format!("{stages} checked: {}, {warnings}", counted(errors, "error"));
     if errors > 0 || args.strict && !findings.is_empty() {
-        bail!(summary);
+        return Err(Error::of(ErrorKind::Input, summary));
     }
     context.printer.info(summary);
     Ok(())
-}
-
-/// Stages are compared only once all of them compile: a missing one would cause false warnings.
-fn findings(planned: &Planned) -> Result<Vec<Diagnostic>, Diagnostic> {
-    let compiled = planned.documents.iter().map(Stage::compile);
-    let alone: Vec<Diagnostic> = compiled
-        .flat_map(|result| result.map_or_else(|error| vec![error], |(_, warnings)| warnings))
-        .collect();
-    if alone.iter().any(Diagnostic::is_error) {
-        return Ok(alone);
-    }
-    Ok(kwok_sim::offline::lint(&kwok_engine::in_force(
-        &planned.documents,
-        &planned.selection,
-    )?))
 }
 
 fn as_json(finding: &Diagnostic) -> serde_json::Value {

@@ -5,16 +5,10 @@ mod lint;
 mod sets;
 mod test;
 
-use std::path::PathBuf;
-
-use kwok_api::Document;
-use kwok_api::config::{self, Config};
-use kwok_api::kubelet_step::Wait;
-use kwok_engine::Selection;
-use kwok_engine::builtin::Set;
+use kwok::Result;
+use kwok::internal::Set;
 
 use crate::context::Context;
-use crate::simulation;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
@@ -30,7 +24,7 @@ pub(crate) enum Args {
     Show(sets::ShowArgs),
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> anyhow::Result<()> {
+pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     match args {
         Args::Lint(args) => lint::run(&args, context),
         Args::Test(args) => test::run(&args, context),
@@ -46,42 +40,11 @@ enum Format {
     Json,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 struct BuiltIn {
     /// Built-in sets to add, as for `create cluster`
     #[arg(long, value_name = "SET", value_delimiter = ',')]
     stages: Vec<Set>,
-}
-
-/// What `create cluster` would be given by `--config`, these files and `--stages`.
-struct Planned {
-    documents: Vec<Document>,
-    job_run_for: Wait,
-    selection: Selection,
-}
-
-impl Planned {
-    fn new(files: &[PathBuf], built_in: &BuiltIn, context: &Context) -> anyhow::Result<Self> {
-        let mut documents: Vec<Document> = context.config()?.of_kind("Stage").cloned().collect();
-        for file in files {
-            let config = Config::from_documents(config::read(file)?)?;
-            config
-                .warnings
-                .iter()
-                .for_each(|warning| context.printer.warn(warning));
-            documents.extend(config.of_kind("Stage").cloned());
-        }
-        let planned = simulation::planned(&context.kwokctl_config()?.0, context.config()?)?;
-        let (job_run_for, mut selection) = (planned.job_run_for(), planned.selection);
-        if !built_in.stages.is_empty() {
-            selection.sets.clone_from(&built_in.stages);
-        }
-        Ok(Self {
-            documents,
-            job_run_for,
-            selection,
-        })
-    }
 }
 
 fn counted(count: usize, noun: &str) -> String {

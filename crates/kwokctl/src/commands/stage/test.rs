@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::bail;
+use kwok::internal::stages::Planned;
+use kwok::internal::{Ending, Scenario, Timeline};
+use kwok::{Error, ErrorKind, Result};
 use kwok_api::kubelet_step::Wait;
-use kwok_api::{Document, config, duration, yaml};
-use kwok_engine::timeline::{Ending, Scenario, Timeline};
-use kwok_engine::{InForce, ResourceRef};
+use kwok_api::{duration, yaml};
 use serde_json::{Value, json};
 
-use super::{BuiltIn, Format, Planned, counted};
+use super::{BuiltIn, Format, counted};
 use crate::context::Context;
 
 /// Virtual time starts at a fixed moment, so that a seed repeats the whole output.
@@ -54,30 +54,21 @@ pub(crate) struct Args {
     output: Format,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
-    let mut planned = Planned::new(&args.files, &args.built_in, context)?;
-    let documents = config::read(&args.object)?
-        .into_iter()
-        .flat_map(Document::into_items);
-    let (stages, objects): (Vec<_>, Vec<_>) =
-        documents.partition(|document| document.kind() == "Stage");
-    planned.documents.extend(stages);
-    if objects.is_empty() {
-        bail!(
-            "{} has no object to play; name the object first and the Stage files after it",
-            args.object.display()
-        );
-    }
-    let stages = kwok_engine::in_force(&planned.documents, &planned.selection)?;
-    stages
-        .warnings
-        .iter()
-        .for_each(|warning| context.printer.warn(warning));
-    let objects = playable(&objects, &stages, context)?;
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let planned = Planned::new(&context.environment, &args.files, &args.built_in.stages)?;
+    let job_run_for = args.job_run_for.unwrap_or(planned.job_run_for);
+    let trial = planned.trial(&context.environment, &args.object)?;
     if args.once {
-        return objects
-            .iter()
-            .try_for_each(|object| print_round(&stages, object, args.output, context));
+        for object in &trial.objects {
+            let round = trial.round(object)?;
+            match args.output {
+                Format::Text => context
+                    .printer
+                    .data(format!("---\n{}", yaml::to_string(&round))),
+                Format::Json => context.printer.json(&round),
+            }
+        }
+        return Ok(());
     }
 
     let scenario = Scenario {
@@ -85,12 +76,11 @@ pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
         seed: args.seed.unwrap_or_else(|| rand::random::<u32>().into()),
         delete_after: args.delete_after,
         until: args.until,
-        job_run_for: args.job_run_for.unwrap_or(planned.job_run_for),
+        job_run_for,
     };
     let mut failures = 0;
-    for object in &objects {
-        let stages = stages.of_kind(&ResourceRef::of(object));
-        let timeline = kwok_sim::offline::play(&stages, object, &scenario)?;
+    for object in &trial.objects {
+        let timeline = trial.play(object, &scenario)?;
         failures += timeline
             .entries
             .iter()
@@ -106,80 +96,8 @@ pub(super) fn run(args: &Args, context: &Context) -> anyhow::Result<()> {
         }
     }
     if failures > 0 {
-        bail!("{} failed", counted(failures, "stage run"));
-    }
-    Ok(())
-}
-
-/// The objects that have stages, and in place of a workload that has none, one of its pods.
-fn playable(
-    documents: &[Document],
-    stages: &InForce,
-    context: &Context,
-) -> anyhow::Result<Vec<Value>> {
-    let mut objects = Vec::new();
-    for document in documents {
-        let resource = ResourceRef::of(&document.value);
-        if resource.kind.is_empty() {
-            bail!(document.error("", "the object has no kind"));
-        }
-        let has_stages = !stages.of_kind(&resource).stages().is_empty();
-        match has_stages
-            .then(|| document.value.clone())
-            .or_else(|| pod_of(document))
-        {
-            Some(object) => objects.push(object),
-            None => context.printer.warn(format_args!(
-                "no stage is for {resource}, so {} is left out",
-                document.name()
-            )),
-        }
-    }
-    if objects.is_empty() {
-        bail!(
-            "no object has stages; name a Stage file after the object, or add a set with --stages"
-        );
-    }
-    Ok(objects)
-}
-
-fn pod_of(workload: &Document) -> Option<Value> {
-    let (template, owner) = match workload.kind() {
-        "CronJob" => ("/spec/jobTemplate/spec/template", "Job"),
-        "Deployment" => ("/spec/template", "ReplicaSet"),
-        kind => ("/spec/template", kind),
-    };
-    let template = workload
-        .value
-        .pointer(template)
-        .filter(|template| template["spec"]["containers"].is_array())?;
-    Some(json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {
-            "name": format!("{}-0", workload.name()),
-            "namespace": workload.value["metadata"]["namespace"],
-            "labels": template["metadata"]["labels"],
-            "annotations": template["metadata"]["annotations"],
-            "finalizers": template["metadata"]["finalizers"],
-            "ownerReferences": [{"apiVersion": workload.api_version(), "kind": owner, "name": workload.name(), "uid": "owner", "controller": true}],
-        },
-        "spec": template["spec"],
-    }))
-}
-
-fn print_round(
-    stages: &InForce,
-    object: &Value,
-    format: Format,
-    context: &Context,
-) -> anyhow::Result<()> {
-    let round = kwok_engine::dry_run(stages.stages.iter().map(|stage| stage.document()), object)?;
-    match format {
-        Format::Text => context
-            .printer
-            .data(format!("---\n{}", yaml::to_string(&round))),
-        Format::Json => context.printer.json(&round),
+        let message = format!("{} failed", counted(failures, "stage run"));
+        return Err(Error::of(ErrorKind::Input, message));
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use kwok_client::{Client, Request, Resource};
 use kwok_cluster::names::SIMULATOR;
 use kwok_cluster::{Cluster, Layout};
 use kwok_engine::{InForce, ResourceRef, Stage};
+use kwok_load::{Direct, LeaseTerms};
 use kwok_sim::{Args, Configuration};
 use serde_json::{Value, json};
 
@@ -98,8 +99,7 @@ impl Simulation {
     pub(crate) async fn lack_of_stages(
         &self,
         kind: &str,
-        client: &Client,
-        layout: &Layout,
+        cluster: &Cluster,
     ) -> Result<Option<Error>, Error> {
         let lacks = |stages: &InForce, kind| {
             let of_kind = stages.of_kind(&ResourceRef::new("v1", kind));
@@ -108,7 +108,7 @@ impl Simulation {
         if self.configuration.selection.defaults {
             return Ok(None);
         }
-        let stages = self.stages(client).await?;
+        let stages = self.stages(&cluster.client().await?).await?;
         let (kind, effect) = match (lacks(&stages, "Node"), kind) {
             (true, _) => ("Node", "nodes will not turn Ready"),
             (false, "Pod") if lacks(&stages, "Pod") => ("Pod", "pods will not run"),
@@ -121,11 +121,23 @@ impl Simulation {
         let hint = format!(
             "--enable-crds Stage leaves out the built-in stages; apply your own, or these: kwokctl stage show {} | {}",
             sets.join(" "),
-            layout.command("kubectl apply -f -")
+            cluster.layout().command("kubectl apply -f -")
         );
         let message = format!("no {kind} stage is in force, so {effect}");
         Ok(Some(Error::new(message).hint(hint)))
     }
+}
+
+/// The way straight to the cluster's etcd, with the terms on which its simulator holds leases.
+pub(crate) fn direct(cluster: &Cluster, reporter: &Reporter) -> Result<Direct, Error> {
+    let leases = Simulation::of(cluster, reporter)?.and_then(|simulation| {
+        let (holder, duration) = simulation.configuration.leases()?;
+        Some(LeaseTerms {
+            holder: holder.to_owned(),
+            seconds: duration.as_secs(),
+        })
+    });
+    Ok(Direct::with_access(cluster.etcd()?, leases))
 }
 
 /// The cluster's Stage objects. One that does not compile is left out, as by the simulator.

@@ -1,0 +1,27 @@
+//! The binaries and images that a cluster needs.
+
+use kwok_cluster::Artifact;
+
+use crate::Result;
+use crate::cluster::Cluster;
+
+/// Each location or name, sorted, with `binary` or `image`. A cluster that does not exist needs
+/// what the configuration would give it.
+pub async fn list(
+    cluster: &Cluster,
+    runtime: Option<String>,
+) -> Result<Vec<(String, &'static str)>> {
+    let mut config = match cluster.inspect() {
+        Ok(cluster) => cluster.artifact_config(),
+        Err(_) => cluster.environment.cluster_config()?.0,
+    };
+    config.options.runtime = runtime.or(config.options.runtime);
+    let artifacts = kwok_cluster::list_artifacts(&cluster.layout, &config).await?;
+    let row = |artifact| match artifact {
+        Artifact::Binary(location) => (location, "binary"),
+        Artifact::Image(name) => (name, "image"),
+    };
+    let mut rows: Vec<_> = artifacts.into_iter().map(row).collect();
+    rows.sort();
+    Ok(rows)
+}

@@ -1,0 +1,15 @@
+//! What only kwokctl needs. Nothing here is promised to anyone else.
+
+pub mod artifacts;
+pub mod config;
+pub mod explain;
+pub mod stages;
+
+pub use kwok_client::{raise_open_file_limit, work_in_bursts};
+pub use kwok_cluster::names::SIMULATOR;
+pub use kwok_cluster::{
+    ADMIN_GROUP, ADMIN_USER, Access, DEFAULT_NAME, DEFAULT_WAIT, LogMode, REAPER_COMMAND,
+};
+pub use kwok_engine::Stage;
+pub use kwok_engine::builtin::Set;
+pub use kwok_engine::timeline::{Ending, Scenario, Timeline};

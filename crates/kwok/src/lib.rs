@@ -1,0 +1,60 @@
+//! Simulated Kubernetes clusters for Rust tests: a real control plane, and no kubelets.
+//!
+//! ```
+//! use std::time::Duration;
+//! use kwok::{Cluster, Scale, Snapshot};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let cluster = Cluster::builder().nodes(3).create().await?;
+//! assert!(cluster.kubeconfig_path().exists()); // for kube, kubectl or the program under test
+//!
+//! let directory = tempfile::tempdir()?;
+//! let empty = Snapshot::etcd(directory.path().join("empty.db"));
+//! cluster.save(&empty).await?;
+//!
+//! let pods = Scale::pods(10).wait(Duration::from_secs(120));
+//! assert_eq!(cluster.scale(&pods).await?.created, 10);
+//! cluster.restore(&empty).await?;
+//! assert_eq!(cluster.scale(&pods).await?.created, 10);
+//! # Ok(())
+//! # } // Here the cluster is deleted.
+//! ```
+//!
+//! A cluster's simulator is a process of its own, so `kwokctl` must be installed: see
+//! [`Environment::launcher`]. The functions need a tokio runtime with I/O and time enabled.
+//!
+//! The library prints nothing: warnings and progress go to a [`progress::Reporter`]. It leaves
+//! SIGINT and SIGTERM alone, and edits your kubeconfig only if asked to.
+
+#![deny(missing_docs)]
+
+mod access;
+mod cluster;
+mod create;
+mod environment;
+mod external;
+#[doc(hidden)]
+pub mod internal;
+mod launcher;
+mod scale;
+mod simulation;
+mod snapshot;
+mod status;
+
+pub use cluster::Cluster;
+pub use create::ClusterBuilder;
+pub use environment::Environment;
+pub use external::ExternalCluster;
+pub use kwok_api::{Error, ErrorKind};
+pub use scale::{Scale, Scaled};
+pub use snapshot::{Export, Restored, Saved, Snapshot};
+pub use status::{Component, Status};
+
+/// What slow work reports while it runs. See [`Environment::reporter`].
+pub mod progress {
+    pub use kwok_api::progress::{Event, Reporter, Unit};
+}
+
+/// The result of everything here that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
