@@ -1,5 +1,6 @@
 //! End-to-end tests on real components. They are one program, so that it is linked once.
 
+mod add_ons;
 mod addresses;
 mod cluster_commands;
 mod cluster_faults;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use kwok_api::kwokctl::Component;
+use kwok_api::kwokctl::{Component, Options};
 
 use crate::artifacts::{Artifacts, Need};
-use crate::plan::draft::is_contained;
+use crate::error::ErrorKind;
 use crate::plan::needs::needs;
 use crate::plan::settings::Settings;
 use crate::runtime::binary::Binary;
@@ -13,6 +13,9 @@ use crate::runtime::{self, Program, Runtime};
 use crate::{Error, Layout, Result};
 
 pub(crate) type Programs = BTreeMap<String, Program>;
+
+/// A backend, the names of its components, and what each needs.
+type Needs<'a> = (&'a dyn Runtime, Vec<String>, Vec<Need>);
 
 pub(crate) struct Backends {
     pub(crate) name: String,
@@ -30,12 +33,12 @@ impl Backends {
     }
 
     /// The runtime that the user named, or else the first in the order of detection that answers.
-    pub(crate) async fn select(settings: &Settings, layout: &Layout) -> Result<Self> {
-        if let Some(name) = &settings.options.runtime {
+    pub(crate) async fn select(options: &Options, layout: &Layout) -> Result<Self> {
+        if let Some(name) = &options.runtime {
             return Self::open(name, layout);
         }
         let mut tried = String::new();
-        for name in settings.options.runtimes.iter().flatten() {
+        for name in &options.clone().with_defaults().runtimes.unwrap_or_default() {
             let attempt = async {
                 let backends = Self::open(name, layout)?;
                 backends.chosen.probe().await.map(|_| backends)
@@ -45,10 +48,11 @@ impl Backends {
                 Err(error) => tried.push_str(&format!("\n  - {name}: {error}")),
             }
         }
-        Err(
-            Error::new(format!("no runtime is available. Tried:{tried}"))
-                .hint("pass --runtime binary"),
+        Err(Error::of(
+            ErrorKind::Unreachable,
+            format!("no runtime is available. Tried:{tried}"),
         )
+        .hint("pass --runtime binary"))
     }
 
     pub(crate) fn of(&self, component: &Component) -> &dyn Runtime {
@@ -60,20 +64,20 @@ impl Backends {
     }
 
     /// What each backend has to provide, and for which components.
-    pub(crate) fn needs(&self, settings: &Settings) -> [(&dyn Runtime, Vec<String>, Vec<Need>); 2] {
+    pub(crate) fn needs(&self, settings: &Settings) -> Result<[Needs<'_>; 2]> {
         let isolation = self.chosen.isolation();
-        let (contained, mut native): (Vec<_>, Vec<_>) = needs(settings)
+        let (contained, mut native): (Vec<_>, Vec<_>) = needs(settings)?
             .into_iter()
-            .partition(|(name, _)| is_contained(settings, &isolation, name));
-        native.retain(|(name, _)| settings.runs(name));
-        [
+            .partition(|(name, _)| settings.is_contained(&isolation, name));
+        native.retain(|(name, _)| settings.fetches(name));
+        Ok([
             (&*self.chosen, contained),
             (&self.host as &dyn Runtime, native),
         ]
         .map(|(runtime, needs)| {
             let (names, needs) = needs.into_iter().unzip();
             (runtime, names, needs)
-        })
+        }))
     }
 
     pub(crate) async fn provide(
@@ -82,7 +86,7 @@ impl Backends {
         artifacts: &Artifacts,
     ) -> Result<Programs> {
         let mut programs = Programs::new();
-        for (runtime, names, needs) in self.needs(settings) {
+        for (runtime, names, needs) in self.needs(settings)? {
             programs.extend(
                 names
                     .into_iter()
@@ -98,7 +102,7 @@ impl Backends {
         artifacts: &Artifacts,
     ) -> Result<(Programs, String)> {
         let (mut programs, mut text) = (Programs::new(), String::new());
-        for (runtime, names, needs) in self.needs(settings) {
+        for (runtime, names, needs) in self.needs(settings)? {
             let (provided, description) = runtime.preview(&needs, artifacts).await?;
             programs.extend(names.into_iter().zip(provided));
             text.push_str(&description);

@@ -4,10 +4,11 @@ pub mod artifacts;
 mod backends;
 mod checkpoint;
 mod cluster;
+mod components;
+mod control_plane;
 mod error;
 mod etcd;
 mod files;
-mod health;
 pub mod image;
 pub mod kubeconfig;
 mod layout;
@@ -22,17 +23,18 @@ mod provider;
 mod record;
 mod released;
 mod runtime;
-mod watch;
 
-pub use cluster::{Access, Cluster, Simulator, heartbeats};
+pub use cluster::watch::Watched;
+pub use cluster::{Cluster, heartbeats};
+pub use components::health::Status;
+pub use control_plane::Access;
 pub use error::{Error, Result};
-pub use health::Status;
 #[doc(inline)]
 pub use kwok_client::{EtcdAccess, EtcdTls};
 pub use layout::{ClusterName, DEFAULT_NAME, Layout, WorkDir};
 pub use lifecycle::{
     Artifact, ClusterSpec, Created, DEFAULT_WAIT, Deletion, Locked, REAPER_COMMAND, list_artifacts,
-    reap,
+    list_artifacts_with, reap,
 };
 pub use pki::{ADMIN_GROUP, ADMIN_USER};
 #[doc(hidden)]
@@ -40,6 +42,5 @@ pub use plan::simulator_flags::simulator_flags;
 pub use process::Identity;
 pub use provider::Provider;
 #[allow(deprecated)]
-pub use released::{Creation, create, delete, describe_create, settle};
+pub use released::{Creation, Simulator, create, delete, describe_create, settle};
 pub use runtime::LogMode;
-pub use watch::Watched;

@@ -10,18 +10,17 @@ pub const PROMETHEUS: &str = "prometheus";
 /// Served by the simulator, so it can be enabled but is no program of its own.
 pub const METRICS_SERVER: &str = "metrics-server";
 
-/// The programs, in the order in which they are listed.
-pub(crate) const PROGRAMS: [&str; 7] = [
+/// Those whose arguments kwokctl works out, in the order in which they are listed.
+pub(crate) const BUILT_IN: [&str; 6] = [
     ETCD,
     APISERVER,
     INSECURE_PROXY,
     CONTROLLER_MANAGER,
     SCHEDULER,
     SIMULATOR,
-    PROMETHEUS,
 ];
 
-/// Upstream's add-ons that we lack.
+/// Upstream's add-ons. One that has no file in `templates/add-ons` is left out with a warning.
 pub(crate) const MISSING_ADD_ONS: [&str; 12] = [
     "jaeger",
     "dashboard",

@@ -1,6 +1,6 @@
 //! Certificates and keys. Four separate authorities, so that no credential opens more than one door.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -10,11 +10,32 @@ use time::{Duration, OffsetDateTime};
 use yasna::models::ObjectIdentifier;
 
 use crate::error::Context;
-use crate::{Layout, Result};
+use crate::kubeconfig::{Entry, Pem};
+use crate::{Layout, Result, files};
 
 pub const ADMIN_USER: &str = "kwok-admin";
 pub const ADMIN_GROUP: &str = "system:masters";
 pub(crate) const FRONT_PROXY_USER: &str = "front-proxy-client";
+/// Everything that [`generate`] writes.
+pub(crate) const FILES: [&str; 17] = [
+    "admin.crt",
+    "admin.key",
+    "ca.crt",
+    "ca.key",
+    "etcd-ca.crt",
+    "etcd-client.crt",
+    "etcd-client.key",
+    "etcd.crt",
+    "etcd.key",
+    "front-proxy-ca.crt",
+    "front-proxy-client.crt",
+    "front-proxy-client.key",
+    "kubelet-ca.crt",
+    "kubelet-client.crt",
+    "kubelet-client.key",
+    "sa.key",
+    "sa.pub",
+];
 
 /// A certificate and its key, as PEM.
 #[derive(Clone, Default)]
@@ -40,6 +61,17 @@ impl Authority {
         })
     }
 
+    /// The cluster's own, which is the only one whose key is kept.
+    fn read(layout: &Layout) -> Result<Self> {
+        let Pair { certificate, key } = read_pair(layout, "ca")?;
+        let issuer =
+            KeyPair::from_pem(&key).and_then(|key| Issuer::from_ca_cert_pem(&certificate, key));
+        Ok(Self {
+            issuer: issuer.context("cannot use the cluster's authority")?,
+            certificate,
+        })
+    }
+
     /// A client certificate, which also serves `hosts` if there are any.
     fn issue(
         &self,
@@ -47,16 +79,18 @@ impl Authority {
         group: Option<&str>,
         hosts: &[String],
     ) -> Result<Pair, rcgen::Error> {
-        let mut params = parameters(user, group, hosts)?;
+        let mut usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        usages.extend((!hosts.is_empty()).then_some(ExtendedKeyUsagePurpose::ServerAuth));
+        self.sign(parameters(user, group, hosts)?, usages)
+    }
+
+    fn sign(
+        &self,
+        mut params: CertificateParams,
+        usages: Vec<ExtendedKeyUsagePurpose>,
+    ) -> Result<Pair, rcgen::Error> {
         params.use_authority_key_identifier_extension = true;
-        params
-            .extended_key_usages
-            .push(ExtendedKeyUsagePurpose::ClientAuth);
-        if !hosts.is_empty() {
-            params
-                .extended_key_usages
-                .push(ExtendedKeyUsagePurpose::ServerAuth);
-        }
+        params.extended_key_usages = usages;
         let key = new_key()?;
         Ok(Pair {
             certificate: params.signed_by(&key, &self.issuer)?.pem(),
@@ -85,16 +119,9 @@ fn parameters(
     Ok(params)
 }
 
-/// Everything in a cluster's `pki` directory.
-pub(crate) struct Pki {
-    pub(crate) ca: String,
-    pub(crate) admin: Pair,
-    pub(crate) files: Vec<(PathBuf, String)>,
-}
-
 /// `hosts` are the names and addresses that the servers answer to.
-pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<Pki> {
-    let generate = || -> Result<Pki, rcgen::Error> {
+pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<()> {
+    let generate = || -> Result<Vec<_>, rcgen::Error> {
         let masters = Some(ADMIN_GROUP);
         let (api, etcd) = (Authority::new("kwok-ca")?, Authority::new("kwok-etcd-ca")?);
         let (kubelet, front_proxy) = (
@@ -117,7 +144,7 @@ pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<Pki> {
             (layout.pki("sa.pub"), service_accounts.public_key_pem()),
         ];
         for (name, pair) in [
-            ("admin", admin.clone()),
+            ("admin", admin),
             ("etcd", etcd.issue("etcd", None, hosts)?),
             ("etcd-client", etcd.issue("etcd-client", None, &[])?),
             (
@@ -132,13 +159,40 @@ pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<Pki> {
             files.push((layout.pki(&format!("{name}.crt")), pair.certificate));
             files.push((layout.pki(&format!("{name}.key")), pair.key));
         }
-        Ok(Pki {
-            ca: api.certificate,
-            admin,
-            files,
-        })
+        Ok(files)
     };
-    generate().context("cannot generate certificates")
+    let generated = generate().context("cannot generate certificates")?;
+    generated
+        .iter()
+        .try_for_each(|(path, content)| files::write_private(path, content))
+}
+
+/// Writes a certificate that serves `hosts` and is no client's, under the names that a TLS Secret has.
+pub(crate) fn issue_serving(layout: &Layout, directory: &Path, hosts: &[String]) -> Result<()> {
+    let authority = Authority::read(layout)?;
+    let issue = || {
+        authority.sign(
+            parameters("kwok-component", None, hosts)?,
+            vec![ExtendedKeyUsagePurpose::ServerAuth],
+        )
+    };
+    let pair = issue().context("cannot issue a certificate")?;
+    files::write_private(&directory.join("ca.crt"), &authority.certificate)?;
+    files::write_private(&directory.join("tls.crt"), pair.certificate)?;
+    files::write_private(&directory.join("tls.key"), pair.key)
+}
+
+/// A kubeconfig's context with the certificates inside.
+pub(crate) fn context(layout: &Layout, server: String, client: Pair) -> Result<Entry> {
+    let authority = fs_err::read_to_string(layout.pki("ca.crt"))?;
+    Ok(Entry {
+        name: layout.project(),
+        server,
+        certificate_authority: Some(Pem::Inline(authority)),
+        insecure_skip_tls_verify: false,
+        client_certificate: Some(Pem::Inline(client.certificate)),
+        client_key: Some(Pem::Inline(client.key)),
+    })
 }
 
 pub(crate) fn read_pair(layout: &Layout, name: &str) -> Result<Pair> {
@@ -150,14 +204,7 @@ pub(crate) fn read_pair(layout: &Layout, name: &str) -> Result<Pair> {
 
 /// A new client certificate from the cluster's authority.
 pub(crate) fn mint(layout: &Layout, user: &str, groups: &[String]) -> Result<Pair> {
-    let ca = read_pair(layout, "ca")?;
-    let failed = "cannot issue a certificate";
-    let issuer =
-        KeyPair::from_pem(&ca.key).and_then(|key| Issuer::from_ca_cert_pem(&ca.certificate, key));
-    let authority = Authority {
-        issuer: issuer.context(failed)?,
-        certificate: ca.certificate,
-    };
+    let (authority, failed) = (Authority::read(layout)?, "cannot issue a certificate");
     let mut pair = authority.issue(user, None, &[]).context(failed)?;
 
     // rcgen keeps one value per attribute, and a user may be in many groups. So the subject is
@@ -228,18 +275,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_key_is_p256() {
-        let layout = crate::WorkDir::at("/w".into())
-            .unwrap()
-            .cluster(&"demo".parse().unwrap());
-        let pki = generate(&layout, &["localhost".to_owned()]).unwrap();
-        let keys = pki
-            .files
-            .iter()
-            .filter(|(path, _)| path.extension().unwrap() == "key");
-        let curves: Vec<_> = keys
-            .map(|(_, key)| KeyPair::from_pem(key).unwrap().algorithm())
-            .collect();
-        assert_eq!(curves, [&rcgen::PKCS_ECDSA_P256_SHA256; 7]);
+    fn the_listed_files_are_written_and_every_key_is_p256() {
+        let directory = tempfile::tempdir().unwrap();
+        let work_dir = crate::WorkDir::at(directory.path().into()).unwrap();
+        let layout = work_dir.cluster(&"demo".parse().unwrap());
+        generate(&layout, &["localhost".to_owned()]).unwrap();
+        assert_eq!(layout.join("pki").read_dir().unwrap().count(), FILES.len());
+        for file in FILES {
+            let text = std::fs::read_to_string(layout.pki(file)).unwrap();
+            if file.ends_with(".key") {
+                let key = KeyPair::from_pem(&text).unwrap();
+                assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256, "{file}");
+            }
+        }
     }
 }

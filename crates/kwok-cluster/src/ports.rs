@@ -39,13 +39,15 @@ pub(crate) fn check_free(address: IpAddr, port: u16, component: &str) -> Result<
     TcpListener::bind((address, port))
         .map(drop)
         .map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => Error::new(format!(
-                "port {port}, for {component}, is already in use"
-            ))
+            ErrorKind::AddrInUse => Error::of(
+                kwok_api::ErrorKind::AlreadyExists,
+                format!("port {port}, for {component}, is already in use"),
+            )
             .hint("stop whatever listens there, or create the cluster with another port or none"),
-            _ => Error::new(format!(
-                "{component} cannot listen on {address} port {port}: {error}"
-            ))
+            _ => Error::of(
+                kwok_api::ErrorKind::Input,
+                format!("{component} cannot listen on {address} port {port}: {error}"),
+            )
             .hint("choose an address of this machine and a port above 1023"),
         })
 }

@@ -52,23 +52,30 @@ impl Record {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
             // The second look tells upstream's directory from ours appearing in between.
             Err(_) if layout.config_file().exists() && !path.exists() => {
-                return Err(Error::new(format!(
-                    "the cluster \"{}\" was made by upstream kwokctl, so it is left alone",
-                    layout.name()
-                ))
+                return Err(Error::of(
+                    kwok_api::ErrorKind::Unsupported,
+                    format!(
+                        "the cluster \"{}\" was made by upstream kwokctl, so it is left alone",
+                        layout.name()
+                    ),
+                )
                 .hint("manage it with upstream kwokctl, or use another --name or KWOK_WORKDIR"));
             }
             Err(_) => return Ok(None),
         };
         let damaged = |error: serde_json::Error| {
-            Error::new(format!("{} is damaged: {error}", path.display())).hint(format!(
+            Error::of(
+                kwok_api::ErrorKind::Io,
+                format!("{} is damaged: {error}", path.display()),
+            )
+            .hint(format!(
                 "remove the cluster with: kwokctl delete cluster --name {} --force",
                 layout.name()
             ))
         };
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
         if let Some(format) = value["format"].as_u64().filter(|&format| format > FORMAT) {
-            return Err(Error::new(format!(
+            return Err(Error::of(kwok_api::ErrorKind::Unsupported, format!(
                 "the cluster \"{}\" is in format {format}, and this kwokctl knows formats up to {FORMAT}",
                 layout.name()
             ))

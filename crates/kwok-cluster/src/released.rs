@@ -8,7 +8,10 @@ use kwok_api::kwokctl::KwokctlConfiguration;
 use serde_json::Value;
 
 use crate::artifacts::{self, Progress};
+use crate::components::flag;
+use crate::components::health::base_url;
 use crate::kubeconfig::UserKubeconfig;
+use crate::names::SIMULATOR;
 use crate::{Cluster, ClusterSpec, Created, Deletion, Identity, Layout, Locked, Provider, Result};
 
 /// What the user asked for.
@@ -103,5 +106,37 @@ impl Locked {
     #[deprecated = "use the crate `kwok`"]
     pub async fn open(layout: &Layout, progress: Arc<dyn Progress>) -> Result<Self> {
         provider(progress).lock(layout).await
+    }
+}
+
+/// How a cluster's simulator is set up.
+#[deprecated = "use the crate `kwok`"]
+#[derive(Clone, Debug)]
+pub struct Simulator {
+    /// What nodes give as their Hostname address.
+    pub node_name: String,
+    /// What nodes give as their kubelet port.
+    pub node_port: u16,
+    /// Where a host process reaches it, such as `http://127.0.0.1:32001`.
+    pub url: String,
+    /// 0 when leases are off.
+    pub lease_seconds: u64,
+    pub lease_identity: String,
+}
+
+impl Cluster {
+    /// `None` if the simulator is disabled.
+    #[deprecated = "use the crate `kwok`"]
+    pub fn simulator(&self) -> Option<Simulator> {
+        let component = self.component(SIMULATOR).ok()?;
+        Some(Simulator {
+            node_name: flag(component, "node-name")?.to_owned(),
+            node_port: flag(component, "node-port")?.parse().ok()?,
+            url: base_url(component)?,
+            lease_seconds: flag(component, "node-lease-duration-seconds")?
+                .parse()
+                .ok()?,
+            lease_identity: flag(component, "lease-identity")?.to_owned(),
+        })
     }
 }

@@ -165,7 +165,7 @@ impl Artifacts {
                 Err(error) => return Err(error),
             }
         }
-        if self.allows(Source::Conda) {
+        if self.allows(Source::Conda) && !request.program.conda_package.is_empty() {
             match conda::install(self, request).await {
                 Ok(path) => return self.cache.identify(request.program, path).await,
                 Err(error @ Error::Conda(_)) => tried.push(format!("conda-forge: {error}")),

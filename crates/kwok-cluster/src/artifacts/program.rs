@@ -1,7 +1,10 @@
 //! What is known about each program: where it is published, and which versions will do.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
+use kwok_api::kwokctl::policy::Distribution;
 use semver::Version;
 
 use super::Error;
@@ -101,6 +104,46 @@ impl Program {
         ..Self::kubernetes("kwok", "KWOK_CONTROLLER_BINARY")
     };
 
+    /// The program that a file describes. `variable` names a file to use instead.
+    pub(crate) fn declared(source: &Distribution, variable: &str) -> crate::Result<Self> {
+        let name = &source.name;
+        if name.parse::<crate::ClusterName>().is_err() {
+            return Err(crate::error::bad_input(format!(
+                "{name:?} cannot be an executable's name"
+            )));
+        }
+        if source.release.is_none() && source.image.is_none() {
+            return Err(crate::error::bad_input(
+                "it needs a `release` or an `image`",
+            ));
+        }
+        let oldest = source.oldest_version.as_deref().unwrap_or("0.0");
+        let oldest = Wanted::parse(oldest).ok_or_else(|| Error::Version {
+            program: lasting(name),
+            text: oldest.to_owned(),
+        })?;
+        let release = source.release.clone().unwrap_or_default();
+        let (prefix, file) = lasting(&release.url).rsplit_once('/').unwrap_or_default();
+        let split = |image| {
+            let image = lasting(image);
+            image
+                .rsplit_once('/')
+                .unwrap_or(("docker.io/library", image))
+        };
+        Ok(Self {
+            name: lasting(name),
+            version_args: &["--version"],
+            fit: Fit::From(oldest.major, oldest.minor),
+            release_prefix: prefix,
+            release_file: file,
+            checksum_file: lasting(&release.checksums),
+            companions: &[],
+            conda_package: lasting(source.conda_package.as_deref().unwrap_or_default()),
+            image: source.image.as_deref().map(split),
+            variable: lasting(variable),
+        })
+    }
+
     const fn kubernetes(name: &'static str, variable: &'static str) -> Self {
         Self {
             name,
@@ -120,6 +163,17 @@ impl Program {
     pub(super) fn any_version_as_last_resort(self) -> bool {
         self.fit == Fit::ClientSkew
     }
+}
+
+/// A [`Program`] is `Copy`, so its text lives as long as the process. Each text is kept once.
+fn lasting(text: &str) -> &'static str {
+    static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.get(text).copied().unwrap_or_else(|| {
+        let text = &*text.to_owned().leak();
+        kept.insert(text);
+        text
+    })
 }
 
 /// One program that is needed.

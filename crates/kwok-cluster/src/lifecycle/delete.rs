@@ -2,14 +2,14 @@
 
 use kwok_api::progress::Reporter;
 
-use super::ephemeral;
+use super::reaper;
 use crate::backends::Backends;
 use crate::checkpoint::checkpoint;
 use crate::kubeconfig::UserKubeconfig;
 use crate::record::{Phase, Record};
 use crate::runtime::Runtime;
 use crate::runtime::binary::Binary;
-use crate::{Layout, Provider, Result, files};
+use crate::{Layout, Provider, Result, control_plane, files};
 
 #[derive(Clone, Debug, Default)]
 pub struct Deletion {
@@ -52,20 +52,20 @@ pub(super) async fn remove(
     layout: &Layout,
     mut record: Record,
     deletion: &Deletion,
-    progress: &Reporter,
+    reporter: &Reporter,
 ) -> Result<()> {
     let destroy = async {
         let backends = Backends::open(&record.runtime, layout)?;
         backends.chosen.probe().await?;
         // A full disk must not stand in the way of what frees it.
         let _ = record.enter(Phase::Deleting, layout);
-        checkpoint("marked", progress).await;
+        checkpoint("marked", reporter).await;
         backends.destroy().await
     };
     match destroy.await {
         Ok(()) => {}
         Err(error) if deletion.force => {
-            progress.warn(format_args!(
+            reporter.warn(format_args!(
                 "containers of the cluster may remain: {error}"
             ));
             Binary::new(layout).destroy().await?;
@@ -79,10 +79,12 @@ pub(super) async fn remove(
             return Err(error.hint(format!("{advice}remove only its files with: {force}")));
         }
     }
-    checkpoint("destroyed", progress).await;
-    ephemeral::stop_reaper(layout).await?;
+    checkpoint("destroyed", reporter).await;
+    reaper::stop(layout).await?;
     // First, since editing a kubeconfig needs room.
-    files::remove(&layout.etcd_data())?;
+    control_plane::of_runtime(&record.runtime)
+        .destroy(layout)
+        .await?;
     if !deletion.keep_contexts {
         let mut files = record.kubeconfigs;
         files.extend(
@@ -95,13 +97,13 @@ pub(super) async fn remove(
         if let Some(Err(error)) =
             UserKubeconfig::from_files(files).map(|files| files.remove(&layout.project()))
         {
-            progress.warn(error);
+            reporter.warn(error);
         }
     }
-    checkpoint("context-removed", progress).await;
+    checkpoint("context-removed", reporter).await;
     // The cluster goes in one step, so that no half of a directory is ever taken for one.
     let [_, deleted] = layout.leftovers();
     fs_err::rename(layout.dir(), &deleted)?;
-    checkpoint("renamed", progress).await;
+    checkpoint("renamed", reporter).await;
     files::remove(&deleted)
 }

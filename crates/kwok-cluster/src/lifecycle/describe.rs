@@ -3,94 +3,18 @@
 use kwok_api::kwokctl::KwokctlConfiguration;
 use kwok_api::shell::{self, comment};
 
-use super::create::{choose_ports, make_plan};
-use super::{ClusterSpec, Deletion, inputs};
+use super::delete::Deletion;
 use crate::artifacts::Program;
 use crate::backends::Backends;
-use crate::names::PROGRAMS;
+use crate::control_plane;
+use crate::names::BUILT_IN;
+use crate::plan::add_ons::Catalog;
 use crate::plan::needs;
+use crate::plan::selection::Platform;
 use crate::plan::settings::Settings;
-use crate::record::Record;
 use crate::runtime::Isolation;
-use crate::{Cluster, Layout, Provider, Result, ports};
-
-impl Provider {
-    pub async fn describe_create(&self, layout: &Layout, spec: &ClusterSpec) -> Result<String> {
-        let checked = inputs::check(spec)?;
-        if Record::read(layout)?.is_some() {
-            let start = self.inspect(layout)?.describe_start();
-            return Ok(format!(
-                "# The cluster exists, so only what is stopped is started\n{start}"
-            ));
-        }
-        let backends = Backends::select(&checked.settings, layout).await?;
-        let artifacts = self.artifacts(layout, &checked.settings.options)?;
-        let (programs, mut text) = backends.preview(&checked.settings, &artifacts).await?;
-        // A real run picks at random. These are the same each time, so that two dry runs can be compared.
-        let ports = choose_ports(layout, &checked.settings, |taken| {
-            (1..=ports::HIGHEST)
-                .rev()
-                .filter(move |port| !taken.contains(port))
-        })?;
-        let plan = make_plan(layout, spec, &checked, &backends, &ports, &programs)?;
-        plan.warnings
-            .iter()
-            .for_each(|warning| self.reporter.warn(warning));
-
-        for directory in &plan.directories {
-            text += &format!("mkdir -p {}\n", shell::path(directory));
-        }
-        text += &comment(format_args!(
-            "Generate PKI to {}",
-            layout.join("pki").display()
-        ));
-        for (path, content) in &plan.files {
-            text += &shell::here_document(path, content);
-        }
-        for (path, server) in &plan.kubeconfigs {
-            text += &comment(format_args!(
-                "Save kubeconfig for {server} to {}",
-                path.display()
-            ));
-        }
-        text += &comment(format_args!(
-            "Save cluster config to {}",
-            layout.config_file().display()
-        ));
-        text.push_str(
-            &backends.describe(&plan.config.components, |runtime, components| {
-                runtime.describe_start(components)
-            }),
-        );
-        let (crds, others): (Vec<_>, Vec<_>) = plan
-            .manifests
-            .iter()
-            .partition(|object| object["kind"] == "CustomResourceDefinition");
-        let kinds: Vec<&str> = crds
-            .iter()
-            .filter_map(|crd| crd["spec"]["names"]["kind"].as_str())
-            .collect();
-        if !kinds.is_empty() {
-            text += &comment(format_args!("Init CRDs {}", kinds.join(",")));
-        }
-        for object in others {
-            let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
-                .map(|text| text.as_str().unwrap_or_default());
-            text += &comment(format_args!("Set up manifest for {kind} {name}"));
-        }
-        if let Some(nodes) = spec.nodes {
-            text += &comment(format_args!("Scale resource node to {nodes} replicas"));
-        }
-        if let Some(kubeconfig) = &spec.kubeconfig {
-            text += &comment(format_args!(
-                "Add context {} to {}",
-                layout.project(),
-                kubeconfig.target().display()
-            ));
-        }
-        Ok(text)
-    }
-}
+use crate::{Cluster, Layout, Result};
+use kwok_api::kwokctl::policy::Policies;
 
 impl Cluster {
     pub fn describe_start(&self) -> String {
@@ -134,7 +58,8 @@ impl Cluster {
         let own = self
             .components()
             .iter()
-            .filter(|component| !PROGRAMS.contains(&component.name.as_str()));
+            .filter(|component| !BUILT_IN.contains(&component.name.as_str()))
+            .filter(|component| self.component_set().policy(component).program.is_none());
         KwokctlConfiguration {
             options: self.options().clone(),
             components: own.cloned().collect(),
@@ -155,10 +80,25 @@ pub async fn list_artifacts(
     layout: &Layout,
     config: &KwokctlConfiguration,
 ) -> Result<Vec<Artifact>> {
-    let settings = Settings::resolve(config.clone(), &[])?;
-    let backends = Backends::select(&settings, layout).await?;
+    list_artifacts_with(layout, config, &Policies::new()).await
+}
+
+/// The same, with the programs that the components' policies name.
+#[doc(hidden)]
+pub async fn list_artifacts_with(
+    layout: &Layout,
+    config: &KwokctlConfiguration,
+    policies: &Policies,
+) -> Result<Vec<Artifact>> {
+    let backends = Backends::select(&config.options, layout).await?;
+    let platform = Platform {
+        add_ons: &Catalog::of(layout.work_dir())?,
+        has_containers: backends.chosen.isolation() != Isolation::None,
+        provided: control_plane::of_runtime(&backends.name).provided(),
+    };
+    let settings = Settings::resolve(config.clone(), policies, &[], &platform)?;
     let mut artifacts = vec![Artifact::Binary(needs::kubectl(&settings.options).url()?)];
-    for (runtime, _, needs) in backends.needs(&settings) {
+    for (runtime, _, needs) in backends.needs(&settings)? {
         for need in needs {
             let has_binary = need.request.location.is_some();
             let wants_image =

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{ClusterSpec, inputs};
+use super::inputs;
+use super::spec::ClusterSpec;
 use crate::error::Context;
 use crate::{Cluster, Result};
 
@@ -49,6 +50,11 @@ pub(super) fn between(cluster: &Cluster, spec: &ClusterSpec) -> Result<Vec<Strin
         .components
         .iter()
         .filter(|own| cluster.component(&own.name).is_err())
+        .filter(|own| {
+            spec.policies
+                .get(&own.name)
+                .is_none_or(|it| it.served_by.is_none())
+        })
     {
         differences.push(format!("it has no component {}", own.name));
     }

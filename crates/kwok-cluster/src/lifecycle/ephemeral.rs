@@ -1,49 +1,12 @@
-//! The reaper: a small process that deletes a cluster when the process that owns it ends.
+//! What the reaper of an ephemeral cluster does.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Deletion, delete};
+use super::delete::{self, Deletion};
 use crate::backends::Backends;
-use crate::error::Context;
-use crate::process::{self, Identity};
+use crate::process::Identity;
 use crate::record::Record;
-use crate::{Layout, Provider, Result, files};
-
-/// The hidden subcommand under which a launcher must call [`reap`].
-pub const REAPER_COMMAND: &str = "reap-cluster";
-
-fn stamp(layout: &Layout) -> PathBuf {
-    layout.join("reaper.started")
-}
-
-pub(super) fn start_reaper(provider: &Provider, layout: &Layout, record: &Record) -> Result<()> {
-    if record.owner.is_none() {
-        return Ok(());
-    }
-    let mut command = std::process::Command::new(provider.launcher()?);
-    command.args([REAPER_COMMAND, "--name", layout.name().as_str()]);
-    command
-        .env("KWOK_WORKDIR", layout.work_dir().path())
-        .current_dir("/");
-    files::create_private_dir(&layout.join("logs"))?;
-    let (log, stamp) = (
-        fs_err::File::create(layout.join("logs/reaper.txt"))?,
-        fs_err::File::create(stamp(layout))?,
-    );
-    process::spawn_detached(command, log.into(), stamp.into())
-        .map(drop)
-        .context("cannot start the reaper")
-}
-
-pub(super) async fn stop_reaper(layout: &Layout) -> Result<()> {
-    match Identity::read(&stamp(layout)) {
-        Some(reaper) if reaper.pid().cast_unsigned() != std::process::id() => {
-            reaper.end(Duration::ZERO).await
-        }
-        _ => Ok(()),
-    }
-}
+use crate::{Layout, Provider, Result};
 
 /// Waits for the end of the cluster's owner, and deletes the cluster.
 pub async fn reap(layout: &Layout) -> Result<()> {

@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use kwok_api::{ErrorKind, shell};
+use kwok_client::EtcdAccess;
 use kwok_client::etcd::Etcd;
-use kwok_client::{EtcdAccess, EtcdTls};
 
 use crate::artifacts::{Program, Request};
-use crate::cluster::flag;
-use crate::etcd::space::{self, QUOTA_FLAG};
+use crate::components::flag;
+use crate::etcd::space::QUOTA_FLAG;
 use crate::etcd::{file, tools};
-use crate::health::base_url;
 use crate::names::ETCD;
 use crate::plan::needs;
 use crate::plan::settings::parse_quota;
@@ -20,18 +19,14 @@ use crate::{Cluster, Error, Locked, Result, files};
 
 impl Cluster {
     pub fn etcd(&self) -> Result<EtcdAccess> {
-        let url = base_url(self.component(ETCD)?)
-            .ok_or_else(|| Error::of(ErrorKind::Unsupported, "etcd has no port on the host"))?;
-        let tls = url.starts_with("https:").then(|| EtcdTls {
-            ca: self.layout.pki("etcd-ca.crt"),
-            certificate: self.layout.pki("etcd-client.crt"),
-            key: self.layout.pki("etcd-client.key"),
-        });
-        Ok(EtcdAccess {
-            url,
-            prefix: self.options().etcd_prefix.clone().unwrap_or_default(),
-            tls,
-        })
+        self.control_plane
+            .etcd(self.component_set())
+            .ok_or_else(|| {
+                Error::of(
+                    ErrorKind::Unsupported,
+                    "this cluster's etcd is out of reach",
+                )
+            })
     }
 
     /// etcdctl, pointed at this cluster. It runs on the host, whatever the runtime.
@@ -50,7 +45,7 @@ impl Cluster {
             return Err(Error::of(ErrorKind::ComponentStopped, "etcd is stopped")
                 .hint(format!("start it with: {start}")));
         }
-        let task = self.progress.begin("Saving the snapshot");
+        let task = self.reporter().begin("Saving the snapshot");
         file::save(&Etcd::new(self.etcd()?), &path, &task).await
     }
 
@@ -93,20 +88,6 @@ impl Cluster {
         let request = self.etcd_tool_request(program)?;
         let tool = self.artifacts()?.get(&request).await?;
         Ok(tools::command(&tool.path, self.etcd_version().as_ref()))
-    }
-
-    pub(crate) async fn etcd_is_full(&self) -> bool {
-        match self.etcd() {
-            Ok(access) => space::is_full(&Etcd::new(access)).await,
-            Err(_) => false,
-        }
-    }
-
-    pub(crate) async fn reclaim_etcd_space(&self) -> Result<()> {
-        self.progress
-            .warn("etcd is full; dropping old versions of objects to make room");
-        let quota = flag(self.component(ETCD)?, QUOTA_FLAG).and_then(|bytes| bytes.parse().ok());
-        space::reclaim(&Etcd::new(self.etcd()?), quota, &self.layout).await
     }
 }
 

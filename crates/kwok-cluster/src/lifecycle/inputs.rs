@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use kwok_api::config;
-use kwok_api::kwokctl::{KwokctlConfiguration, Volume};
+use kwok_api::kwokctl::{Component, ComponentPatch, KwokctlConfiguration};
 use serde_json::Value;
 
-use super::ClusterSpec;
+use super::spec::ClusterSpec;
+use crate::error::bad_input;
+use crate::plan::selection::Platform;
 use crate::plan::settings::Settings;
-use crate::{Error, Result, files};
+use crate::{Result, files};
 
 pub(super) struct Checked {
     pub(super) settings: Settings,
@@ -16,15 +18,17 @@ pub(super) struct Checked {
     pub(super) scheduler_config: Option<Value>,
 }
 
-pub(super) fn check(spec: &ClusterSpec) -> Result<Checked> {
-    let settings = Settings::resolve(anchored(spec.config.clone())?, &spec.documents)?;
-    for own in settings
-        .own_components
-        .iter()
-        .filter(|own| own.image.is_none())
-    {
+pub(super) fn check(spec: &ClusterSpec, platform: &Platform) -> Result<Checked> {
+    let config = anchored(spec.config.clone())?;
+    let mut settings = Settings::resolve(config, &spec.policies, &spec.documents, platform)?;
+    // Those of add-ons are known only now.
+    let selection = &mut settings.components;
+    let declared = selection.declared.iter_mut().map(|it| &mut it.component);
+    anchor(declared, &mut selection.add_on_patches)?;
+    let declared = selection.declared.iter().map(|it| &it.component);
+    for own in declared.filter(|own| own.image.is_none()) {
         if let Some(binary) = own.binary.as_ref().filter(|binary| !binary.is_file()) {
-            return Err(Error::new(format!(
+            return Err(bad_input(format!(
                 "the binary of the component {}, {}, is not a file",
                 own.name,
                 binary.display()
@@ -39,7 +43,7 @@ pub(super) fn check(spec: &ClusterSpec) -> Result<Checked> {
         .find(|name| !name.is_ascii())
     {
         return Err(
-            Error::new(format!("{name:?} cannot be a name in a certificate"))
+            bad_input(format!("{name:?} cannot be a name in a certificate"))
                 .hint("write it in its ASCII (xn--) form"),
         );
     }
@@ -75,12 +79,19 @@ pub(super) fn anchored(mut config: KwokctlConfiguration) -> Result<KwokctlConfig
     {
         *location = files::absolute(Path::new(location))?.display().to_string();
     }
-    let patched = config
-        .components_patches
+    anchor(&mut config.components, &mut config.components_patches)?;
+    Ok(config)
+}
+
+fn anchor<'a>(
+    components: impl IntoIterator<Item = &'a mut Component>,
+    patches: &'a mut [ComponentPatch],
+) -> Result<()> {
+    let patched = patches
         .iter_mut()
         .flat_map(|patch| &mut patch.extra_volumes);
     let mut paths: Vec<&mut PathBuf> = patched.map(|volume| &mut volume.host_path).collect();
-    for component in &mut config.components {
+    for component in components {
         paths.extend(
             component
                 .volumes
@@ -105,7 +116,7 @@ pub(super) fn anchored(mut config: KwokctlConfiguration) -> Result<KwokctlConfig
     for path in paths {
         *path = files::absolute(path)?;
     }
-    Ok(config)
+    Ok(())
 }
 
 fn read_one(path: Option<&str>, group: &str, kind: &str) -> Result<Option<Value>> {
@@ -117,33 +128,9 @@ fn read_one(path: Option<&str>, group: &str, kind: &str) -> Result<Option<Value>
         [only] => Err(only
             .error("kind", format!("this must be a {kind} of {group}v1"))
             .into()),
-        all => Err(Error::new(format!(
+        all => Err(bad_input(format!(
             "{path} holds {} documents, and must hold one {kind}",
             all.len()
         ))),
     }
-}
-
-/// Creates what a volume's `pathType` asks for, and refuses a path that is missing or of another type.
-pub(super) fn prepare_volume(volume: &Volume) -> Result<()> {
-    if crate::runtime::volumes::is_in_engine(volume) {
-        return Ok(());
-    }
-    let path = &volume.host_path;
-    let kind = volume.path_type.as_deref().unwrap_or_default();
-    match kind {
-        "DirectoryOrCreate" | "" if !path.exists() => fs_err::create_dir_all(path)?,
-        "FileOrCreate" if !path.exists() => drop(fs_err::File::create_new(path)?),
-        _ => {}
-    }
-    let metadata = fs_err::metadata(path)?;
-    if (kind.starts_with("Directory") && !metadata.is_dir())
-        || (kind.starts_with("File") && !metadata.is_file())
-    {
-        return Err(Error::new(format!(
-            "the volume {} is not of the type {kind}",
-            path.display()
-        )));
-    }
-    Ok(())
 }

@@ -8,23 +8,29 @@ mod differences;
 mod ephemeral;
 mod etcd;
 mod inputs;
-mod install;
-mod metrics_api;
 mod paused;
+mod planner;
+mod reaper;
 mod restore;
-mod start;
+mod spec;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod untaint;
 
 use std::ops::Deref;
 use std::time::Duration;
 
-use kwok_api::kwokctl::Component;
+use kwok_api::kwokctl::policy::Role;
 
-pub use self::create::{ClusterSpec, Created};
+pub use self::create::Created;
 pub use self::delete::Deletion;
-pub use self::describe::{Artifact, list_artifacts};
-pub use self::ephemeral::{REAPER_COMMAND, reap};
+pub use self::describe::{Artifact, list_artifacts, list_artifacts_with};
+pub use self::ephemeral::reap;
+pub use self::reaper::REAPER_COMMAND;
+pub use self::spec::ClusterSpec;
+use crate::components::startup::Startup;
 use crate::lock::Lock;
-use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER};
 use crate::record::{Phase, Record};
 use crate::{Cluster, Layout, Provider, Result, files};
 
@@ -48,12 +54,12 @@ impl Deref for Locked {
 impl Locked {
     /// Starts whatever is stopped, and returns once everything is ready.
     pub async fn start(&self, wait: Duration) -> Result<()> {
-        self.bring_up(wait).await
+        self.start_all(wait).await
     }
 
     /// Stops everything, and keeps the data.
     pub async fn stop(&self) -> Result<()> {
-        let _step = self.progress.begin("Stopping the cluster");
+        let _step = self.reporter().begin("Stopping the cluster");
         self.stop_all().await
     }
 
@@ -61,7 +67,9 @@ impl Locked {
     /// reached, the next command starts them again.
     pub async fn pause(&mut self) -> Result<()> {
         self.cluster.enter(Phase::Paused)?;
-        self.stop_where(|name| ![ETCD, APISERVER, INSECURE_PROXY].contains(&name))
+        let components = self.component_set();
+        components
+            .stop(components.by_role(Role::acts_on_objects))
             .await
     }
 
@@ -77,35 +85,25 @@ impl Cluster {
 
     /// The phase ends even if the start fails, or every later command would fail the same way.
     pub(crate) async fn resume(&mut self) -> Result<()> {
-        let started = self.bring_up(DEFAULT_WAIT).await;
+        let started = self.start_all(DEFAULT_WAIT).await;
         self.enter(Phase::Created).and(started)
     }
 
-    pub(crate) async fn stop_all(&self) -> Result<()> {
-        self.stop_where(|name| name != ETCD && name != APISERVER)
-            .await?;
-        self.stop_where(|name| name == APISERVER).await?;
-        self.stop_where(|name| name == ETCD).await
+    /// Starts whatever is stopped, and returns once everything is ready.
+    pub(crate) async fn start_all(&self, wait: Duration) -> Result<()> {
+        let _task = self.reporter().begin("Starting the control plane");
+        let (components, control_plane) = (self.component_set(), &self.control_plane);
+        let startup = Startup::new(components, self.record.phase, wait);
+        let others = components.by_role(|role| !control_plane.includes(role));
+        startup.run(control_plane.start(&startup), others).await
     }
 
-    async fn stop_where(&self, chosen: impl Fn(&str) -> bool) -> Result<()> {
-        let stop = |component: &'_ Component| {
-            // These hold nothing to save, and the apiserver would wait a minute for open watches.
-            let is_stateless = [APISERVER, INSECURE_PROXY, CONTROLLER_MANAGER, SCHEDULER]
-                .contains(&&*component.name);
-            if is_stateless {
-                Duration::ZERO
-            } else {
-                Duration::from_secs(10)
-            }
-        };
-        let components = self
-            .components()
-            .iter()
-            .filter(|component| chosen(&component.name));
-        let stops = components
-            .map(|component| self.backends.of(component).stop(component, stop(component)));
-        futures::future::join_all(stops).await.into_iter().collect()
+    pub(crate) async fn stop_all(&self) -> Result<()> {
+        let (components, control_plane) = (self.component_set(), &self.control_plane);
+        components
+            .stop(components.by_role(|role| !control_plane.includes(role)))
+            .await?;
+        control_plane.stop(components).await
     }
 }
 

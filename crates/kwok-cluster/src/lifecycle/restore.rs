@@ -13,7 +13,7 @@ use kwok_client::etcd::Etcd;
 
 use crate::artifacts::Need;
 use crate::checkpoint::checkpoint;
-use crate::cluster::flag;
+use crate::components::flag;
 use crate::etcd::{database, file, tools};
 use crate::names::ETCD;
 use crate::record::Phase;
@@ -39,7 +39,7 @@ impl Locked {
         let path = files::absolute(path)?;
         let cluster = &mut self.cluster;
         let task = cluster
-            .progress
+            .reporter()
             .begin("Checking and unpacking the snapshot");
         file::verify(&path, &cluster.etcd()?.prefix).await?;
         cluster.clear_scratch().await;
@@ -175,7 +175,7 @@ impl Cluster {
         }
         match database::set_revision(&file, revision) {
             Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-                self.progress.warn(format_args!(
+                self.reporter().warn(format_args!(
                     "the snapshot's revision cannot be moved ahead: {error}. Restart your clients of this cluster, or their watches will stay silent"
                 ));
             }
@@ -270,8 +270,8 @@ impl Cluster {
     }
 
     async fn swap_in(&mut self, data: Data, wait: Duration) -> Result<()> {
-        let progress = self.progress.clone();
-        let reached = |step| checkpoint(step, &progress);
+        let reporter = self.reporter().clone();
+        let reached = |step| checkpoint(step, &reporter);
         reached("unpacked").await;
         self.let_go_of_data().await?;
         reached("stopped").await;
@@ -288,7 +288,7 @@ impl Cluster {
             Data::Directory(data) => fs_err::rename(data, self.layout.etcd_data())?,
             Data::Volume(name) => self.use_volume(name)?,
         }
-        self.bring_up(wait).await?;
+        self.start_all(wait).await?;
         reached("serving").await;
         fs_err::rename(self.old_data(), self.scratch().join("discarded"))
             .context("cannot discard the old data")?;

@@ -1,139 +1,131 @@
-//! Add-ons, as data. A row here becomes an ordinary component, so no runtime knows of any.
+//! Add-ons: configuration files that `--enable NAME` takes in. No code knows any of them by name.
 
-use std::path::PathBuf;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use kwok_api::kwokctl::{Component, MetricEndpoint};
+use kwok_api::config::Config;
+use kwok_api::kwokctl::policy::Policies;
+use kwok_api::kwokctl::{self, KwokctlConfiguration, Options};
 use kwok_api::yaml;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Inputs;
-use super::draft::{Draft, Listener, PROMETHEUS_API};
+use crate::error::bad_input;
+use crate::{Result, WorkDir};
 
-pub(super) struct AddOn {
-    /// Also gives the component's name.
-    listener: Listener,
-    flags: &'static [(&'static str, Argument)],
-    health_path: &'static str,
-    metrics_path: &'static str,
+/// The name and text of each file in `templates/add-ons`.
+const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/add_ons.rs"));
+
+/// The add-ons that can be enabled. A file is parsed only when it is needed.
+#[derive(Clone, Debug)]
+pub(crate) struct Catalog {
+    /// The label and the content of each file, by the add-on's name.
+    files: BTreeMap<String, (String, Cow<'static, [u8]>)>,
 }
 
-/// A flag's value, which depends on where the component runs.
-enum Argument {
-    /// The address to listen on.
-    Listen,
-    /// A directory to write to, named after the add-on.
-    DataDirectory,
-    /// A file of this name in Prometheus's format, with a job for each component's metrics.
-    ScrapeConfig(&'static str),
-}
+impl Catalog {
+    pub(crate) fn embedded() -> Self {
+        let entry = |&(name, text): &(&str, &'static str)| {
+            let label = format!("templates/add-ons/{name}.yaml");
+            (name.to_owned(), (label, text.as_bytes().into()))
+        };
+        Self {
+            files: EMBEDDED.iter().map(entry).collect(),
+        }
+    }
 
-const ADD_ONS: &[AddOn] = &[AddOn {
-    listener: PROMETHEUS_API,
-    flags: &[
-        ("config.file", Argument::ScrapeConfig("prometheus.yaml")),
-        ("web.listen-address", Argument::Listen),
-        ("storage.tsdb.path", Argument::DataDirectory),
-    ],
-    health_path: "/-/ready",
-    metrics_path: "/metrics",
-}];
+    /// With the user's own, which take the place of those of the same name.
+    pub(crate) fn of(work_dir: &WorkDir) -> Result<Self> {
+        let (mut catalog, directory) = (Self::embedded(), work_dir.path().join("add-ons"));
+        if directory.is_dir() {
+            for entry in fs_err::read_dir(directory)? {
+                let entry = entry?;
+                if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".yaml") {
+                    let label = entry.path().display().to_string();
+                    catalog.insert(name, label, fs_err::read(entry.path())?);
+                }
+            }
+        }
+        Ok(catalog)
+    }
 
-const SCRAPE_INTERVAL: &str = "10s";
+    pub(super) fn insert(&mut self, name: &str, label: String, content: Vec<u8>) {
+        self.files.insert(name.to_owned(), (label, content.into()));
+    }
 
-pub(super) fn find(name: &str) -> Option<&'static AddOn> {
-    ADD_ONS
-        .iter()
-        .find(|add_on| add_on.listener.component == name)
-}
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
 
-impl AddOn {
-    /// `others` are the components planned so far. The files that it reads are added to `files`.
-    pub(super) fn plan(
+    /// `None` if there is no such add-on.
+    pub(super) fn read(
         &self,
-        inputs: &Inputs,
-        others: &[Component],
-        files: &mut Vec<(PathBuf, String)>,
-    ) -> Component {
-        let name = self.listener.component;
-        let mut draft = Draft::new(inputs, name, &[]);
-        draft.health("http", self.listener, self.health_path);
-        draft.component.metric = Some(draft.endpoint(self.listener, self.metrics_path, None));
-        for (flag, argument) in self.flags {
-            let value = match argument {
-                Argument::Listen => draft.listen(self.listener).to_string(),
-                Argument::DataDirectory => {
-                    draft.directory(&inputs.layout.join(name), &format!("/{name}"))
-                }
-                Argument::ScrapeConfig(file) => {
-                    files.push((
-                        inputs.layout.join(file),
-                        yaml::to_string(&scrape_config(&mut draft, others)),
-                    ));
-                    draft.file(file)
-                }
-            };
-            draft.flag(flag, value);
+        name: &str,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<(KwokctlConfiguration, Policies)>> {
+        let Some((label, content)) = self.files.get(name) else {
+            return Ok(None);
+        };
+        let file = Config::from_documents(yaml::read_documents(content, label)?)?;
+        let (add_on, policies, unknown) = kwokctl::read(&file)?;
+        warnings.extend(
+            file.warnings
+                .iter()
+                .chain(&unknown)
+                .map(ToString::to_string),
+        );
+        let has_other_kinds = file.documents.iter().any(|it| it.kind() != kwokctl::KIND);
+        if has_other_kinds || add_on.options != Options::default() {
+            let message =
+                format!("{label}: an add-on has only `components` and `componentsPatches`");
+            return Err(bad_input(message).hint("give the rest with --config"));
         }
-        draft.component
+        Ok(Some((add_on, policies)))
     }
 }
 
-fn scrape_config(scraper: &mut Draft, others: &[Component]) -> Value {
-    let itself = [scraper.component.clone()];
-    let mut jobs = Vec::new();
-    for component in others
-        .iter()
-        .chain(&scraper.inputs.settings.own_components)
-        .chain(&itself)
-    {
-        if let Some(endpoint) = &component.metric {
-            jobs.push(json!({
-                "job_name": component.name,
-                "scheme": scheme(endpoint),
-                "metrics_path": if endpoint.path.is_empty() { "/metrics" } else { &endpoint.path },
-                "tls_config": tls_config(scraper, endpoint),
-                "static_configs": [{"targets": [endpoint.host]}],
-            }));
-        }
-        if let Some(endpoint) = &component.metrics_discovery {
-            let tls_config = tls_config(scraper, endpoint);
-            jobs.push(json!({
-                "job_name": format!("{}-metrics-discovery", component.name),
-                // A simulated metric may carry its own `instance` or `job`.
-                "honor_labels": true,
-                "tls_config": tls_config,
-                "http_sd_configs": [{
-                    "url": format!("{}://{}{}", scheme(endpoint), endpoint.host, endpoint.path),
-                    "refresh_interval": SCRAPE_INTERVAL,
-                    "tls_config": tls_config,
-                }],
-            }));
-        }
-    }
-    json!({"global": {"scrape_interval": SCRAPE_INTERVAL}, "scrape_configs": jobs})
-}
+/// The options that are named after a component, such as `prometheusPort` and `metricsServerImage`.
+pub(super) struct NamedOptions(Value);
 
-fn scheme(endpoint: &MetricEndpoint) -> &str {
-    if endpoint.scheme.is_empty() {
-        "http"
-    } else {
-        &endpoint.scheme
+impl NamedOptions {
+    pub(super) fn new(options: &Options) -> Self {
+        Self(serde_json::to_value(options).unwrap_or_default())
+    }
+
+    pub(super) fn text(&self, component: &str, suffix: &str) -> Option<String> {
+        let text = self.get(&format!("{component}-{suffix}")).as_str();
+        text.map(str::to_owned)
+    }
+
+    /// The path or URL that the user gave for its program. An add-on needs no option to have the variable.
+    pub(super) fn location(&self, component: &str) -> Option<String> {
+        let variable = || std::env::var(binary_variable(component)).ok();
+        let location = self.text(component, "binary").or_else(variable);
+        let location = location.filter(|location| !location.is_empty());
+        location.or_else(|| self.text(component, "binary-tar"))
+    }
+
+    pub(super) fn port(&self, component: &str) -> Option<u16> {
+        let port = self.get(&format!("{component}-port")).as_u64()?;
+        port.try_into().ok().filter(|&port| port != 0)
+    }
+
+    pub(super) fn enables(&self, component: &str) -> bool {
+        *self.get(&format!("enable-{component}")) == true
+    }
+
+    /// `words` are joined by hyphens, where the field is in camel case.
+    fn get(&self, words: &str) -> &Value {
+        let field = words.replace('-', "");
+        let mut fields = self.0.as_object().into_iter().flatten();
+        let found = fields.find(|(name, _)| name.eq_ignore_ascii_case(&field));
+        found.map_or(&Value::Null, |(_, value)| value)
     }
 }
 
-fn tls_config(scraper: &mut Draft, endpoint: &MetricEndpoint) -> Value {
-    let mut config = json!({"insecure_skip_verify": endpoint.insecure_skip_verify});
-    for (field, path) in [
-        ("cert_file", &endpoint.cert_path),
-        ("key_file", &endpoint.key_path),
-    ] {
-        let Some(path) = path else { continue };
-        // A path outside the cluster's directory is the user's, as the scraper sees it.
-        config[field] = match path.strip_prefix(scraper.inputs.layout.dir()) {
-            Ok(relative) => scraper.file(&relative.to_string_lossy()),
-            Err(_) => path.display().to_string(),
-        }
-        .into();
-    }
-    config
+/// Such as `KWOK_PROMETHEUS_BINARY`.
+pub(super) fn binary_variable(component: &str) -> String {
+    format!(
+        "KWOK_{}_BINARY",
+        component.to_uppercase().replace(['-', '.'], "_")
+    )
 }

@@ -1,35 +1,71 @@
 //! The arguments of etcd, the Kubernetes servers and the simulator. docs/tuning.md gives the reason for
 //! each choice that is made for speed.
 
-use kwok_api::duration;
 use kwok_api::kwokctl::Component;
+use kwok_api::{duration, yaml};
+use serde_json::{Value, json};
 
-use super::Inputs;
-use super::draft::{
-    API, CONTROLLER_MANAGER_API, Draft, ETCD_CLIENT, ETCD_PEER, INSECURE_API, KUBELET_API,
-    LOOPBACK, Listener, SCHEDULER_API, reachable,
-};
+use super::built_in::ETCD_SOCKET;
+use super::draft::Draft;
+use super::inputs::Inputs;
 use super::log_mounts::log_mounts;
+use super::network::{
+    API, CONTROLLER_MANAGER_API, ETCD_CLIENT, ETCD_PEER, INSECURE_API, KUBELET_API, LOOPBACK,
+    Listener, SCHEDULER_API, reachable,
+};
+use super::settings::Settings;
 use super::simulator_flags;
+use super::step::Step;
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
 use crate::pki::FRONT_PROXY_USER;
 use crate::runtime::Isolation;
 
-pub(crate) const AUDIT_POLICY: &str = "audit.yaml";
-pub(crate) const SCHEDULER_CONFIG: &str = "scheduler.yaml";
+const AUDIT_POLICY: &str = "audit.yaml";
+const SCHEDULER_CONFIG: &str = "scheduler.yaml";
 /// More than an apiserver can answer, and so no limit.
-pub(crate) const UNLIMITED_QPS: u32 = 5000;
-pub(crate) const UNLIMITED_BURST: u32 = 10_000;
+const UNLIMITED_QPS: u32 = 5000;
+const UNLIMITED_BURST: u32 = 10_000;
 
-/// A socket in the cluster's private directory, where both run, spares etcd and the apiserver TLS.
-/// etcd 3.4 insists on the form `host:port`, and takes the whole for a file name.
-pub(crate) const ETCD_SOCKET: &str = "etcd.sock:0";
+/// The enabled ones of these, in listing order. The files that they read are added to `steps`.
+pub(super) fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Vec<Component> {
+    let mut write = |file, content: &Value| {
+        steps.push(Step::WriteFile {
+            path: inputs.layout.join(file),
+            content: yaml::to_string(content),
+        });
+    };
+    if let Some(config) = inputs
+        .scheduler_config
+        .filter(|_| inputs.settings.runs(SCHEDULER))
+    {
+        let kubeconfig = Draft::new(inputs, SCHEDULER, &[]).kubeconfig();
+        write(
+            SCHEDULER_CONFIG,
+            &scheduler_config(config.clone(), kubeconfig, inputs.settings),
+        );
+    }
+    if let Some(policy) = inputs.audit_policy {
+        write(AUDIT_POLICY, policy);
+    }
+    let builders = [
+        (ETCD, etcd as fn(&Inputs) -> Component),
+        (APISERVER, apiserver),
+        (INSECURE_PROXY, insecure_proxy),
+        (CONTROLLER_MANAGER, controller_manager),
+        (SCHEDULER, scheduler),
+        (SIMULATOR, simulator),
+    ];
+    let enabled = builders
+        .into_iter()
+        .filter(|(name, _)| inputs.settings.runs(name));
+    enabled.map(|(_, build)| build(inputs)).collect()
+}
 
 fn etcd_socket(inputs: &Inputs) -> Option<String> {
     (!inputs.is_contained(ETCD)).then(|| format!("unix://{ETCD_SOCKET}"))
 }
 
-pub(super) fn etcd(inputs: &Inputs) -> Component {
+fn etcd(inputs: &Inputs) -> Component {
     let mut etcd = Draft::new(inputs, ETCD, &[]);
     let is_open = inputs.settings.etcd_is_open();
     let scheme = if is_open { "http" } else { "https" };
@@ -87,10 +123,10 @@ pub(super) fn etcd(inputs: &Inputs) -> Component {
     etcd.component
 }
 
-pub(super) fn apiserver(inputs: &Inputs) -> Component {
+fn apiserver(inputs: &Inputs) -> Component {
     let options = &inputs.settings.options;
     let mut server = Draft::new(inputs, APISERVER, &[ETCD]);
-    let etcd = inputs.address(APISERVER, ETCD_CLIENT);
+    let etcd = inputs.for_peers(ETCD_CLIENT);
     server.optional_flag("etcd-prefix", options.etcd_prefix.as_ref());
     if let Some(socket) = etcd_socket(inputs) {
         server.flag("etcd-servers", socket);
@@ -153,7 +189,7 @@ pub(super) fn apiserver(inputs: &Inputs) -> Component {
     server.component
 }
 
-pub(super) fn insecure_proxy(inputs: &Inputs) -> Component {
+fn insecure_proxy(inputs: &Inputs) -> Component {
     let mut proxy = Draft::new(inputs, INSECURE_PROXY, &[APISERVER]);
     let (address, kubeconfig) = (proxy.listen(INSECURE_API), proxy.kubeconfig());
     let host = if address.is_ipv6() {
@@ -171,7 +207,7 @@ pub(super) fn insecure_proxy(inputs: &Inputs) -> Component {
     proxy.component
 }
 
-pub(super) fn controller_manager(inputs: &Inputs) -> Component {
+fn controller_manager(inputs: &Inputs) -> Component {
     let options = &inputs.settings.options;
     let mut manager = controller(inputs, CONTROLLER_MANAGER_API, "/healthz", 6);
     let period = options.slowed(options.kube_controller_manager_node_monitor_period_milliseconds);
@@ -194,8 +230,7 @@ pub(super) fn controller_manager(inputs: &Inputs) -> Component {
     manager.component
 }
 
-/// Also gives the path at which the scheduler finds its kubeconfig.
-pub(super) fn scheduler(inputs: &Inputs) -> (Component, String) {
+fn scheduler(inputs: &Inputs) -> Component {
     // Its /readyz waits for its caches, but only from 1.31.
     let has_readyz = Draft::new(inputs, SCHEDULER, &[]).is_at_least(1, 31);
     let mut scheduler = controller(
@@ -206,15 +241,37 @@ pub(super) fn scheduler(inputs: &Inputs) -> (Component, String) {
     );
     if inputs.scheduler_config.is_some() {
         scheduler.file_flag("config", SCHEDULER_CONFIG);
+        // The file names it, so a container must have it.
+        scheduler.kubeconfig();
     } else {
         connect(&mut scheduler);
         scheduler.flag("leader-elect", false);
     }
-    let kubeconfig = scheduler.kubeconfig();
-    (scheduler.component, kubeconfig)
+    scheduler.component
 }
 
-pub(super) fn simulator(inputs: &Inputs) -> Component {
+/// The user's file, pointed at this cluster, with our defaults for what it leaves open.
+fn scheduler_config(mut config: Value, kubeconfig: String, settings: &Settings) -> Value {
+    for section in ["clientConnection", "leaderElection"] {
+        if !config[section].is_object() {
+            config[section] = json!({});
+        }
+    }
+    config["clientConnection"]["kubeconfig"] = kubeconfig.into();
+    let mut defaults = vec![("leaderElection", "leaderElect", json!(false))];
+    if settings.options.disable_qps_limits != Some(false) {
+        defaults.push(("clientConnection", "qps", UNLIMITED_QPS.into()));
+        defaults.push(("clientConnection", "burst", UNLIMITED_BURST.into()));
+    }
+    for (section, field, value) in defaults {
+        if config[section][field].is_null() {
+            config[section][field] = value;
+        }
+    }
+    config
+}
+
+fn simulator(inputs: &Inputs) -> Component {
     let options = &inputs.settings.options;
     let mut kwok = Draft::new(inputs, SIMULATOR, &[APISERVER]);
     let has_own_image = inputs.is_contained(SIMULATOR) && options.kwok_controller_image.is_some();
@@ -239,18 +296,9 @@ pub(super) fn simulator(inputs: &Inputs) -> Component {
     kwok.component
         .args
         .extend(simulator_flags::of_options(options));
-    kwok.optional_flag(
-        "enable-metrics-api",
-        inputs.settings.metrics_api.then_some(true),
-    )
-    .optional_flag("v", (inputs.verbosity != 0).then_some(inputs.verbosity));
+    kwok.optional_flag("v", (inputs.verbosity != 0).then_some(inputs.verbosity));
     if inputs.is_contained(SIMULATOR) {
         kwok.component.volumes.extend(log_mounts(inputs.documents));
-    }
-    if inputs.settings.metrics_api {
-        kwok.file_flag("requestheader-client-ca-file", "pki/front-proxy-ca.crt");
-    } else if inputs.settings.programs.contains(&crate::names::PROMETHEUS) {
-        kwok.flag("default-metrics", true);
     }
     kwok.health("http", KUBELET_API, "/readyz");
     kwok.component.metric = Some(kwok.endpoint(KUBELET_API, "/metrics", None));

@@ -1,160 +1,20 @@
 //! One component under construction. Paths and addresses enter its arguments only through here, which
 //! turns the host's into those that the component will see.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use kwok_api::kwokctl::{Component, Env, Health, MetricEndpoint, Port, Volume};
 
-use super::Inputs;
-use super::settings::Settings;
-use crate::names::{
-    APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, PROMETHEUS, SCHEDULER, SIMULATOR,
-};
-use crate::runtime::Isolation;
-
-pub(crate) const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
-
-/// A port of a built-in component.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Listener {
-    pub(crate) component: &'static str,
-    pub(crate) name: &'static str,
-    in_container: u16,
-}
-
-const fn listener(component: &'static str, name: &'static str, in_container: u16) -> Listener {
-    Listener {
-        component,
-        name,
-        in_container,
-    }
-}
-
-pub(crate) const ETCD_PEER: Listener = listener(ETCD, "peer-http", 2380);
-pub(crate) const ETCD_CLIENT: Listener = listener(ETCD, "http", 2379);
-pub(crate) const API: Listener = listener(APISERVER, "https", 6443);
-pub(crate) const INSECURE_API: Listener = listener(INSECURE_PROXY, "http", 8001);
-pub(crate) const KUBELET_API: Listener = listener(SIMULATOR, "http", 10247);
-pub(crate) const CONTROLLER_MANAGER_API: Listener = listener(CONTROLLER_MANAGER, "https", 10257);
-pub(crate) const SCHEDULER_API: Listener = listener(SCHEDULER, "https", 10259);
-pub(crate) const PROMETHEUS_API: Listener = listener(PROMETHEUS, "http", 9090);
-
-pub(crate) type HostPorts = BTreeMap<Listener, u16>;
-
-/// The listeners of the enabled components, each with the host port that the user chose, if any.
-pub(crate) fn listeners(settings: &Settings) -> Vec<(Listener, Option<u16>)> {
-    let options = &settings.options;
-    [
-        (ETCD_PEER, options.etcd_peer_port),
-        (ETCD_CLIENT, options.etcd_port),
-        (API, options.kube_apiserver_port),
-        (INSECURE_API, options.kube_apiserver_insecure_port),
-        (KUBELET_API, options.kwok_controller_port),
-        (CONTROLLER_MANAGER_API, options.kube_controller_manager_port),
-        (SCHEDULER_API, options.kube_scheduler_port),
-        (PROMETHEUS_API, options.prometheus_port),
-    ]
-    .into_iter()
-    .filter(|(listener, _)| settings.runs(listener.component))
-    .map(|(listener, port)| (listener, port.filter(|&port| port != 0)))
-    .collect()
-}
-
-/// The host address of a listener. etcd's stay on loopback unless the user asked for its port.
-pub(crate) fn host_address(settings: &Settings, listener: Listener) -> IpAddr {
-    let private = listener == ETCD_PEER || (listener == ETCD_CLIENT && !settings.etcd_is_open());
-    if private {
-        LOOPBACK
-    } else {
-        settings.bind_address
-    }
-}
-
-/// Where to connect to something that listens on `address`.
-pub(crate) fn reachable(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) | IpAddr::V6(Ipv6Addr::UNSPECIFIED) => LOOPBACK,
-        address => address,
-    }
-}
-
-/// A host and port as one particular party reaches them.
-pub(crate) struct Address {
-    pub(crate) host: String,
-    pub(crate) port: u16,
-}
-
-impl Display for Address {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.host.contains(':') {
-            true => write!(f, "[{}]:{}", self.host, self.port),
-            false => write!(f, "{}:{}", self.host, self.port),
-        }
-    }
-}
-
-/// Whether a component runs in a container.
-pub(crate) fn is_contained(settings: &Settings, isolation: &Isolation, component: &str) -> bool {
-    match isolation {
-        Isolation::None => false,
-        Isolation::Containers {
-            runs_own_executable,
-            ..
-        } if component == SIMULATOR => {
-            *runs_own_executable || settings.options.kwok_controller_image.is_some()
-        }
-        Isolation::Containers { .. } => !settings
-            .own_components
-            .iter()
-            .any(|own| own.name == component && (own.on_host || own.image.is_none())),
-    }
-}
-
-impl Inputs<'_> {
-    pub(crate) fn is_contained(&self, component: &str) -> bool {
-        is_contained(self.settings, self.isolation, component)
-    }
-
-    pub(crate) fn host_port(&self, listener: Listener) -> u16 {
-        self.ports.get(&listener).copied().unwrap_or_default()
-    }
-
-    /// Where a host process finds a listener.
-    pub(crate) fn on_host(&self, listener: Listener) -> Address {
-        let host = reachable(host_address(self.settings, listener)).to_string();
-        Address {
-            host,
-            port: self.host_port(listener),
-        }
-    }
-
-    /// Where the component `from` finds a listener.
-    pub(crate) fn address(&self, from: &str, listener: Listener) -> Address {
-        match self.isolation {
-            Isolation::Containers { host_name, .. } if self.is_contained(from) => {
-                match self.is_contained(listener.component) {
-                    true => Address {
-                        host: self.layout.container(listener.component),
-                        port: listener.in_container,
-                    },
-                    false => Address {
-                        host: host_name.clone(),
-                        port: self.host_port(listener),
-                    },
-                }
-            }
-            _ => self.on_host(listener),
-        }
-    }
-}
+use super::inputs::Inputs;
+use super::network::{Listener, host_address};
+use crate::runtime::{Isolation, volumes};
 
 pub(crate) struct Draft<'a> {
     pub(crate) inputs: &'a Inputs<'a>,
     pub(crate) component: Component,
-    contained: bool,
+    pub(super) contained: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -175,6 +35,15 @@ impl<'a> Draft<'a> {
             inputs,
             component,
             contained,
+        }
+    }
+
+    /// Goes on with a component that has been placed.
+    pub(super) fn of(inputs: &'a Inputs<'a>, component: Component) -> Self {
+        Self {
+            contained: inputs.is_contained(&component.name),
+            inputs,
+            component,
         }
     }
 
@@ -227,6 +96,24 @@ impl<'a> Draft<'a> {
         self.mount(host_path, mount_path, false)
     }
 
+    /// The component's path for a directory that is named after it, and goes with the cluster.
+    pub(super) fn data_directory(&mut self) -> String {
+        let (layout, name) = (self.inputs.layout, &self.component.name);
+        let mut alone = Self::new(self.inputs, name, &[]);
+        let path = alone.directory(&layout.join(name), &format!("/{name}"));
+        // Apart from the component's other volumes, which may be the user's.
+        let mut alone = [alone.component];
+        if let Isolation::Containers { sharing, .. } = self.inputs.isolation {
+            volumes::move_data(&mut alone, layout, *sharing);
+        }
+        let [alone] = alone;
+        alone
+            .volumes
+            .into_iter()
+            .for_each(|volume| self.add(volume));
+        path
+    }
+
     /// The component's path for the administrator's kubeconfig.
     pub(crate) fn kubeconfig(&mut self) -> String {
         let layout = self.inputs.layout;
@@ -238,7 +125,7 @@ impl<'a> Draft<'a> {
         self.mount(&file, "/etc/kubernetes/kubeconfig.yaml", true)
     }
 
-    fn mount(&mut self, host_path: &Path, mount_path: &str, read_only: bool) -> String {
+    pub(super) fn mount(&mut self, host_path: &Path, mount_path: &str, read_only: bool) -> String {
         if !self.contained {
             return host_path.display().to_string();
         }
@@ -248,17 +135,27 @@ impl<'a> Draft<'a> {
             read_only,
             ..Volume::default()
         };
-        if !self.component.volumes.contains(&volume) {
-            self.component.volumes.push(volume);
-        }
+        self.add(volume);
         mount_path.to_owned()
+    }
+
+    /// A volume that is at that place already stays: it is the same, or the user's.
+    fn add(&mut self, volume: Volume) {
+        let volumes = &mut self.component.volumes;
+        if volumes
+            .iter()
+            .all(|other| other.mount_path != volume.mount_path)
+        {
+            volumes.push(volume);
+        }
     }
 
     /// Declares a port, and gives the address that the component must bind.
     pub(crate) fn listen(&mut self, listener: Listener) -> SocketAddr {
         let (host_ip, host_port) = (
             host_address(self.inputs.settings, listener),
-            self.inputs.host_port(listener),
+            self.inputs
+                .host_port(listener.component, listener.in_container),
         );
         let bound = match self.contained {
             true => SocketAddr::from((Ipv4Addr::UNSPECIFIED, listener.in_container)),
@@ -283,7 +180,7 @@ impl<'a> Draft<'a> {
         });
     }
 
-    /// An endpoint for Prometheus. `credentials` names a pair in `pki`, for an endpoint with TLS.
+    /// An endpoint for a scraper. `credentials` names a pair in `pki`, for an endpoint with TLS.
     pub(crate) fn endpoint(
         &self,
         listener: Listener,
@@ -300,7 +197,7 @@ impl<'a> Draft<'a> {
                 "http"
             }
             .to_owned(),
-            host: self.inputs.address(PROMETHEUS, listener).to_string(),
+            host: self.inputs.for_peers(listener).to_string(),
             path: path.to_owned(),
             cert_path: file("crt"),
             key_path: file("key"),

@@ -1,181 +1,105 @@
-//! From configuration to components and files, with no I/O. `--dry-run` prints the plan, and a real run
-//! carries it out.
+//! From a configuration to components and steps, changing nothing. `--dry-run` prints the plan, and a real
+//! run carries it out.
 
-mod add_ons;
+pub(crate) mod add_ons;
+pub(crate) mod built_in;
 mod control_plane;
-pub(crate) mod draft;
+mod declared;
+mod draft;
 pub(crate) mod host;
+pub(crate) mod inputs;
 mod log_mounts;
 mod managed_flags;
+pub(crate) mod manifests;
 pub(crate) mod needs;
+pub(crate) mod network;
 mod patches;
+pub(crate) mod placeholders;
 mod routing;
+mod scrape;
+pub(crate) mod selection;
 pub(crate) mod settings;
 pub(crate) mod simulator_flags;
+pub(crate) mod step;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
-use kwok_api::kwokctl::{Component, KwokctlConfiguration, Status};
+use kwok_api::kwokctl::policy::{Policies, Policy};
+use kwok_api::kwokctl::{self, Component, KwokctlConfiguration, Status};
 use kwok_api::yaml;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-pub(crate) use self::control_plane::ETCD_SOCKET;
-use self::draft::{API, Address, ETCD_PEER, HostPorts, KUBELET_API};
-use self::host::Host;
-use self::settings::Settings;
-use crate::error::Context;
-use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
-use crate::runtime::{Isolation, Program, volumes};
-use crate::{Error, Layout, Result};
+use self::inputs::Inputs;
+use self::network::{API, CONTROLLER_MANAGER_API, ETCD_PEER, KUBELET_API, SCHEDULER_API};
+use self::selection::Declared;
+use self::step::Step;
+use crate::Result;
+use crate::error::{Context, bad_input};
+use crate::names::SIMULATOR;
+use crate::runtime::{Isolation, volumes};
 
-/// The objects that a cluster gets whenever it starts, as a JSON array.
-pub(crate) const MANIFESTS: &str = "manifests/kwok.json";
 /// The longest label of a host name.
 const MAX_HOST_LABEL: usize = 63;
-
-pub(crate) struct Inputs<'a> {
-    pub(crate) layout: &'a Layout,
-    pub(crate) settings: &'a Settings,
-    pub(crate) runtime: &'a str,
-    pub(crate) isolation: &'a Isolation,
-    pub(crate) host: &'a Host,
-    pub(crate) ports: &'a HostPorts,
-    /// By component.
-    pub(crate) programs: &'a BTreeMap<String, Program>,
-    pub(crate) audit_policy: Option<&'a Value>,
-    pub(crate) scheduler_config: Option<&'a Value>,
-    /// The simulator's configuration: stages and the like.
-    pub(crate) documents: &'a [Value],
-    /// Objects to create in the cluster.
-    pub(crate) manifests: &'a [Value],
-    /// As `-v` counts it: 0 is INFO, and lower says more.
-    pub(crate) verbosity: i32,
-}
-
-impl Inputs<'_> {
-    /// What nodes give as their Hostname address and kubelet port.
-    pub(crate) fn simulator_address(&self) -> Address {
-        let mut address = self.address(APISERVER, KUBELET_API);
-        if address.host == draft::LOOPBACK.to_string() {
-            address.host = "localhost".to_owned();
-        }
-        address
-    }
-}
 
 pub(crate) struct Plan {
     /// As it is stored, with every component in the order of starting.
     pub(crate) config: KwokctlConfiguration,
     /// The content of the cluster's `kwok.yaml`.
     pub(crate) config_text: String,
-    pub(crate) directories: Vec<PathBuf>,
-    pub(crate) files: Vec<(PathBuf, String)>,
-    /// Each kubeconfig file, with its server.
-    pub(crate) kubeconfigs: Vec<(PathBuf, String)>,
-    pub(crate) manifests: Vec<Value>,
-    /// The names and addresses in the servers' certificates.
-    pub(crate) hosts: Vec<String>,
+    /// Those that fill the cluster's directory.
+    pub(crate) steps: Vec<Step>,
     pub(crate) warnings: Vec<String>,
 }
 
-pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
+/// `provision` are the control plane's own steps, which can use the cluster's certificates.
+pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
     let Inputs {
         layout, settings, ..
     } = inputs;
     let mut warnings = settings.warnings.clone();
-    patches::check(&settings.patches, &settings.own_components, &mut warnings)?;
+    check(inputs, &mut warnings)?;
+    let hosts = hosts(inputs);
+    let mut steps = vec![
+        Step::CreateDirectory(layout.join("logs")),
+        Step::GeneratePki(hosts.clone()),
+    ];
+    steps.extend(provision);
 
-    for (name, need) in needs::needs(settings) {
-        if let Some(image) = need
-            .image
-            .filter(|_| settings.runs(&name) && !inputs.is_contained(&name))
-        {
-            warnings.push(format!(
-                "the image {image} is not used: {name} runs on the host"
-            ));
-        }
-    }
+    let mut components = components(inputs, &mut steps)?;
+    let mut policies: Vec<Policy> = components
+        .iter()
+        .map(|it| policy(inputs, &it.name))
+        .collect();
+    steps.extend(declared::complete(
+        inputs,
+        &mut components,
+        &mut policies,
+        &hosts,
+    )?);
+    steps.extend(manifests::steps(inputs, &components, &mut policies)?);
 
-    let mut components = Vec::new();
-    let mut files = Vec::new();
-    for &name in &settings.programs {
-        components.push(match name {
-            ETCD => control_plane::etcd(inputs),
-            APISERVER => control_plane::apiserver(inputs),
-            INSECURE_PROXY => control_plane::insecure_proxy(inputs),
-            CONTROLLER_MANAGER => control_plane::controller_manager(inputs),
-            SIMULATOR => control_plane::simulator(inputs),
-            SCHEDULER => {
-                let (scheduler, kubeconfig) = control_plane::scheduler(inputs);
-                if let Some(config) = inputs.scheduler_config {
-                    let config = scheduler_config(config.clone(), kubeconfig, settings);
-                    files.push((
-                        layout.join(control_plane::SCHEDULER_CONFIG),
-                        yaml::to_string(&config),
-                    ));
-                }
-                scheduler
-            }
-            _ => add_ons::find(name)
-                .ok_or_else(|| {
-                    Error::new(format!(
-                        "the add-on {name} is not available in this kwokctl"
-                    ))
-                })?
-                .plan(inputs, &components, &mut files),
-        });
-    }
-    if let Isolation::Containers { sharing, .. } = inputs.isolation {
-        volumes::move_data(&mut components, layout, *sharing);
-    }
-    for own in &settings.own_components {
-        components.push(own_component(inputs, own)?);
-    }
-    for component in &mut components {
-        patches::apply(component, &settings.patches);
-    }
-    let components = patches::in_start_order(components)?;
-    if let Some(policy) = inputs.audit_policy {
-        files.push((
-            layout.join(control_plane::AUDIT_POLICY),
-            yaml::to_string(policy),
-        ));
-    }
-
-    let mut kubeconfigs = vec![(
-        layout.kubeconfig(),
-        format!("https://{}", inputs.on_host(API)),
-    )];
-    if *inputs.isolation != Isolation::None {
-        let longest = layout.container(SIMULATOR);
-        if longest.len() > MAX_HOST_LABEL {
-            return Err(Error::new(format!(
-                "the name \"{}\" is too long for a container's host name",
-                layout.name()
-            ))
-            .hint(format!(
-                "shorten it by {} characters",
-                longest.len() - MAX_HOST_LABEL
-            )));
-        }
-        kubeconfigs.push((
-            layout.join("kubeconfig"),
-            format!("https://{}", inputs.address(SCHEDULER, API)),
-        ));
-    }
-    let manifests = manifests(inputs, &components)?;
+    let stored = |(component, mut policy): (&Component, Policy)| {
+        // They have files of their own.
+        policy.files.clear();
+        (component.name.clone(), policy)
+    };
+    let policies = components.iter().zip(policies).map(stored).collect();
     let config = stored_config(inputs, components);
+    let config_text = config_text(&config, &policies, inputs.documents)?;
+    steps.push(Step::WriteConfig(config_text.clone()));
+    let contained = config.components.iter().filter(|it| it.image.is_some());
+    let mounts = contained.flat_map(|component| component.volumes.clone());
+    steps.extend(
+        mounts
+            .filter(|it| !volumes::is_in_engine(it))
+            .map(Step::PrepareVolume),
+    );
     Ok(Plan {
-        config_text: config_text(&config, inputs.documents)?,
         config,
-        directories: vec![layout.etcd_data(), layout.join("logs")],
-        files,
-        kubeconfigs,
-        manifests,
-        hosts: hosts(inputs),
+        config_text,
+        steps,
         warnings,
     })
 }
@@ -183,9 +107,10 @@ pub(crate) fn plan(inputs: &Inputs) -> Result<Plan> {
 /// The content of a cluster's `kwok.yaml`.
 pub(crate) fn config_text<'a>(
     config: &KwokctlConfiguration,
+    policies: &Policies,
     rest: impl IntoIterator<Item = &'a Value>,
 ) -> Result<String> {
-    let own = serde_json::to_value(config).context("cannot store the configuration")?;
+    let own = kwokctl::to_value(config, policies).context("cannot store the configuration")?;
     Ok(rest
         .into_iter()
         .fold(yaml::to_string(&own), |text, document| {
@@ -193,114 +118,65 @@ pub(crate) fn config_text<'a>(
         }))
 }
 
-fn own_component(inputs: &Inputs, own: &Component) -> Result<Component> {
-    let mut component = own.clone();
-    let contained = inputs.is_contained(&own.name);
-    if !contained {
-        if own.binary.is_none() {
-            return Err(
-                Error::new(format!("the component {} has no binary to run", own.name))
-                    .hint("give it a `binary`, or an `image` and a container runtime"),
-            );
-        }
-        component.image = None;
-        component.on_host = *inputs.isolation != Isolation::None;
-    }
-    for port in &mut component.ports {
-        port.host_ip.get_or_insert(inputs.settings.bind_address);
-        if !contained {
-            port.host_port = port.port;
+fn check(inputs: &Inputs, warnings: &mut Vec<String>) -> Result<()> {
+    let settings = inputs.settings;
+    patches::check(&settings.patches, &settings.components, warnings)?;
+    for (name, need) in needs::needs(settings)? {
+        if let Some(image) = need
+            .image
+            .filter(|_| settings.fetches(&name) && !inputs.is_contained(&name))
+        {
+            warnings.push(format!(
+                "the image {image} is not used: {name} runs on the host"
+            ));
         }
     }
-    Ok(component)
+    let excess = inputs
+        .layout
+        .container(SIMULATOR)
+        .len()
+        .saturating_sub(MAX_HOST_LABEL);
+    if *inputs.isolation != Isolation::None && excess > 0 {
+        let name = inputs.layout.name();
+        return Err(bad_input(format!(
+            "the name \"{name}\" is too long for a container's host name"
+        ))
+        .hint(format!("shorten it by {excess} characters")));
+    }
+    Ok(())
 }
 
-/// The user's file, pointed at this cluster, with our defaults for what it leaves open.
-fn scheduler_config(mut config: Value, kubeconfig: String, settings: &Settings) -> Value {
-    for section in ["clientConnection", "leaderElection"] {
-        if !config[section].is_object() {
-            config[section] = json!({});
-        }
+/// Every process, patched and in the order of starting.
+fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Result<Vec<Component>> {
+    let selection = &inputs.settings.components;
+    let mut components = control_plane::components(inputs, steps);
+    if let Isolation::Containers { sharing, .. } = inputs.isolation {
+        volumes::move_data(&mut components, inputs.layout, *sharing);
     }
-    config["clientConnection"]["kubeconfig"] = kubeconfig.into();
-    let mut defaults = vec![("leaderElection", "leaderElect", json!(false))];
-    if settings.options.disable_qps_limits != Some(false) {
-        defaults.push((
-            "clientConnection",
-            "qps",
-            control_plane::UNLIMITED_QPS.into(),
-        ));
-        defaults.push((
-            "clientConnection",
-            "burst",
-            control_plane::UNLIMITED_BURST.into(),
-        ));
+    for declared in &selection.declared {
+        components.push(declared::process(inputs, declared)?);
     }
-    for (section, field, value) in defaults {
-        if config[section][field].is_null() {
-            config[section][field] = value;
-        }
+    for component in &mut components {
+        patches::apply(component, &selection.add_on_patches);
+        patches::apply(component, &inputs.settings.patches);
     }
-    config
+    patches::in_start_order(components, selection.provided)
 }
 
-fn manifests(inputs: &Inputs, components: &[Component]) -> Result<Vec<Value>> {
-    let mut manifests = inputs.manifests.to_vec();
-    if inputs.settings.metrics_api {
-        let Address { host, port } = inputs.simulator_address();
-        // Whoever may view pods may also see their usage, as with metrics-server.
-        manifests.push(json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRole",
-            "metadata": {
-                "name": "system:aggregated-metrics-reader",
-                "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"},
-            },
-            "rules": [{"apiGroups": ["metrics.k8s.io"], "resources": ["nodes", "pods"], "verbs": ["get", "list"]}],
-        }));
-        manifests.push(json!({
-            "apiVersion": "v1",
-            "kind": "Service",
-            "metadata": {"name": "metrics-server", "namespace": "kube-system"},
-            "spec": {"type": "ExternalName", "externalName": host, "ports": [{"name": "https", "port": port}]},
-        }));
-        manifests.push(json!({
-            "apiVersion": "apiregistration.k8s.io/v1",
-            "kind": "APIService",
-            "metadata": {"name": "v1beta1.metrics.k8s.io"},
-            "spec": {
-                "group": "metrics.k8s.io",
-                "version": "v1beta1",
-                "groupPriorityMinimum": 100,
-                "versionPriority": 100,
-                "insecureSkipTLSVerify": true,
-                "service": {"name": "metrics-server", "namespace": "kube-system", "port": port},
-            },
-        }));
-        if let Some(api) = components.iter().find(|it| it.name == APISERVER) {
-            let version = inputs.settings.options.kube_version.as_deref();
-            let version = api.version.as_deref().or(version).unwrap_or_default();
-            manifests = routing::reachable(manifests, api, version, inputs.layout)?;
+/// With what it takes on for the components that it serves.
+fn policy(inputs: &Inputs, name: &str) -> Policy {
+    let declared = inputs.settings.declared(name).map(|it| it.policy.clone());
+    let mut policy = built_in::policy(name).or(declared).unwrap_or_default();
+    for Declared { policy: served, .. } in inputs.settings.components.served.clone() {
+        if served.served_by.as_deref() == Some(name) {
+            policy
+                .manifests
+                .after_start
+                .extend(served.manifests.after_start);
+            policy.readiness.apis.extend(served.readiness.apis);
         }
     }
-    for component in components {
-        for text in &component.manifest_contents {
-            let label = format!("manifestContents of {}", component.name);
-            let documents = yaml::read_documents(text.as_bytes(), &label)?;
-            for document in documents
-                .into_iter()
-                .flat_map(kwok_api::Document::into_items)
-            {
-                if [document.api_version(), document.kind(), document.name()].contains(&"") {
-                    return Err(document
-                        .error("", "an object needs an apiVersion, a kind and a name")
-                        .into());
-                }
-                manifests.push(document.value);
-            }
-        }
-    }
-    Ok(manifests)
+    policy
 }
 
 fn hosts(inputs: &Inputs) -> Vec<String> {
@@ -333,7 +209,8 @@ fn hosts(inputs: &Inputs) -> Vec<String> {
         hosts.extend(
             inputs
                 .settings
-                .programs
+                .components
+                .built_in
                 .iter()
                 .map(|name| inputs.layout.container(name)),
         );
@@ -351,11 +228,13 @@ fn stored_config(inputs: &Inputs, components: Vec<Component>) -> KwokctlConfigur
         (&mut options.kwok_controller_port, KUBELET_API),
         (
             &mut options.kube_controller_manager_port,
-            draft::CONTROLLER_MANAGER_API,
+            CONTROLLER_MANAGER_API,
         ),
-        (&mut options.kube_scheduler_port, draft::SCHEDULER_API),
+        (&mut options.kube_scheduler_port, SCHEDULER_API),
     ] {
-        *option = inputs.ports.get(&listener).copied().or(*option);
+        if inputs.settings.runs(listener.component) {
+            *option = Some(inputs.on_host(listener).port);
+        }
     }
     KwokctlConfiguration {
         options,

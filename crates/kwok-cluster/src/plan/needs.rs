@@ -1,37 +1,67 @@
 //! Which programs a configuration needs, and where each may come from.
 
+use kwok_api::kwokctl::policy::Distribution;
 use kwok_api::kwokctl::{DEFAULT_KUBE_VERSION, Options};
 
+use super::add_ons::{NamedOptions, binary_variable};
+use super::selection::Declared;
 use super::settings::Settings;
+use crate::Result;
 use crate::artifacts::{Need, Program, Request, default_etcd_version};
-use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, PROMETHEUS, SCHEDULER};
+use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
 
-const DEFAULT_PROMETHEUS_VERSION: &str = "3.12.0";
-
-/// By component. A user's component needs nothing unless it is an image.
-pub(crate) fn needs(settings: &Settings) -> Vec<(String, Need)> {
-    let built_in = settings
-        .programs
-        .iter()
-        .map(|&name| (name.to_owned(), built_in(settings, name)));
-    let images = settings
-        .own_components
-        .iter()
-        .filter(|own| own.image.is_some());
-    built_in
-        .chain(images.map(|own| {
-            (
-                own.name.clone(),
-                Need {
-                    image: own.image.clone(),
-                    ..Need::simulator()
-                },
-            )
-        }))
-        .collect()
+/// By component. One that names its own binary needs nothing.
+pub(crate) fn needs(settings: &Settings) -> Result<Vec<(String, Need)>> {
+    let enabled = built_in(settings)
+        .into_iter()
+        .filter(|(name, _)| settings.runs(name));
+    let mut needs: Vec<_> = enabled
+        .map(|(name, need)| (name.to_owned(), need))
+        .collect();
+    for Declared { component, policy } in &settings.components.declared {
+        let name = &component.name;
+        let need = match (&policy.program, &component.image) {
+            (Some(program), _) => published(name, program, &settings.options)
+                .map_err(|error| error.during(format_args!("the program of {name}")))?,
+            (None, Some(image)) => Need {
+                image: Some(image.clone()),
+                ..Need::simulator()
+            },
+            (None, None) => continue,
+        };
+        needs.push((name.clone(), need));
+    }
+    Ok(needs)
 }
 
-fn built_in(settings: &Settings, name: &str) -> Need {
+/// A declared program, as the options that are named after its component change it.
+fn published(component: &str, distribution: &Distribution, options: &Options) -> Result<Need> {
+    let named = NamedOptions::new(options);
+    let option = |suffix| named.text(component, suffix);
+    let program = Program::declared(distribution, &binary_variable(component))?;
+    let request = Request {
+        version_chosen: option("version").is_some(),
+        location: named.location(component),
+        release_prefix: option("binary-prefix"),
+        ..Request::new(
+            program,
+            option("version").unwrap_or_else(|| distribution.version.clone()),
+        )
+    };
+    request.release_version()?;
+    let mut need = Need {
+        image: option("image"),
+        image_prefix: option("image-prefix"),
+        ..request.into()
+    };
+    // There is no native program to build an image from, should the pull fail.
+    if distribution.release.is_none() && need.request.explicit().is_none() {
+        need.image = need.image_name()?;
+    }
+    Ok(need)
+}
+
+fn built_in(settings: &Settings) -> [(&'static str, Need); 6] {
     let options = &settings.options;
     let need = |request: Request, image: &Option<String>, prefix: &Option<String>| Need {
         image: image.clone(),
@@ -45,67 +75,62 @@ fn built_in(settings: &Settings, name: &str) -> Need {
             &options.kube_image_prefix,
         )
     };
-    match name {
-        ETCD => need(
-            etcd(options, Program::ETCD, &options.etcd_binary),
-            &options.etcd_image,
-            &options
-                .etcd_image_prefix
-                .clone()
-                .or_else(|| options.kube_image_prefix.clone()),
-        ),
-        APISERVER => server(
-            Program::KUBE_APISERVER,
-            &options.kube_apiserver_binary,
-            &options.kube_apiserver_image,
-        ),
-        INSECURE_PROXY => server(
-            Program::KUBECTL,
-            &options.kubectl_binary,
-            &options.kubectl_image,
-        ),
-        CONTROLLER_MANAGER => server(
-            Program::KUBE_CONTROLLER_MANAGER,
-            &options.kube_controller_manager_binary,
-            &options.kube_controller_manager_image,
-        ),
-        SCHEDULER => server(
-            Program::KUBE_SCHEDULER,
-            &options.kube_scheduler_binary,
-            &options.kube_scheduler_image,
-        ),
-        PROMETHEUS => {
-            let version = options.prometheus_version.as_deref();
-            let request = Request {
-                version_chosen: version.is_some(),
-                location: options
-                    .prometheus_binary
-                    .clone()
-                    .or_else(|| options.prometheus_binary_tar.clone()),
-                release_prefix: options.prometheus_binary_prefix.clone(),
-                ..Request::new(
-                    Program::PROMETHEUS,
-                    version.unwrap_or(DEFAULT_PROMETHEUS_VERSION),
-                )
-            };
+    let etcd_prefix = options
+        .etcd_image_prefix
+        .clone()
+        .or_else(|| options.kube_image_prefix.clone());
+    let mut simulator = Need {
+        image: options.kwok_controller_image.clone(),
+        shell: settings.simulator_runs_commands,
+        ..Need::simulator()
+    };
+    simulator
+        .request
+        .location
+        .clone_from(&options.kwok_controller_binary);
+    [
+        (
+            ETCD,
             need(
-                request,
-                &options.prometheus_image,
-                &options.prometheus_image_prefix,
-            )
-        }
-        _ => {
-            let mut need = Need::simulator();
-            need.request
-                .location
-                .clone_from(&options.kwok_controller_binary);
-            Need {
-                image: options.kwok_controller_image.clone(),
-                shell: settings.simulator_runs_commands,
-                ..need
-            }
-        }
-    }
+                etcd(options, Program::ETCD, &options.etcd_binary),
+                &options.etcd_image,
+                &etcd_prefix,
+            ),
+        ),
+        (
+            APISERVER,
+            server(
+                Program::KUBE_APISERVER,
+                &options.kube_apiserver_binary,
+                &options.kube_apiserver_image,
+            ),
+        ),
+        (
+            INSECURE_PROXY,
+            server(
+                Program::KUBECTL,
+                &options.kubectl_binary,
+                &options.kubectl_image,
+            ),
+        ),
+        (
+            CONTROLLER_MANAGER,
+            server(
+                Program::KUBE_CONTROLLER_MANAGER,
+                &options.kube_controller_manager_binary,
+                &options.kube_controller_manager_image,
+            ),
+        ),
+        (
+            SCHEDULER,
+            server(
+                Program::KUBE_SCHEDULER,
+                &options.kube_scheduler_binary,
+                &options.kube_scheduler_image,
+            ),
+        ),
+        (SIMULATOR, simulator),
+    ]
 }
 
 fn kube_version(options: &Options) -> &str {

@@ -3,31 +3,29 @@
 use kwok_api::kwokctl::{Component, ComponentPatch};
 
 use super::managed_flags::{self, key_and_value};
-use crate::error::unknown;
-use crate::names::{METRICS_SERVER, MISSING_ADD_ONS, PROGRAMS};
-use crate::{Error, Result};
+use super::selection::Selection;
+use crate::Result;
+use crate::error::{bad_input, unknown};
 
 /// Refuses patches that cannot work, and warns of those that do nothing.
 pub(super) fn check(
     patches: &[ComponentPatch],
-    own: &[Component],
+    selection: &Selection,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let mut known = PROGRAMS.to_vec();
-    known.extend(own.iter().map(|component| component.name.as_str()));
-    for patch in patches {
+    let known: Vec<&str> = selection.known.iter().map(String::as_str).collect();
+    for patch in selection.add_on_patches.iter().chain(patches) {
         let name = patch.name.as_str();
-        if !known.contains(&name) {
-            if name != METRICS_SERVER && !MISSING_ADD_ONS.contains(&name) {
-                return Err(unknown("component to patch", name, &known));
-            }
+        if selection.without_process.contains(&patch.name) || selection.provided.contains(&name) {
             warnings.push(format!(
                 "the patch for {name} has no effect: no such program runs"
             ));
+        } else if !known.contains(&name) {
+            return Err(unknown("component to patch", name, &known));
         }
         for arg in &patch.extra_args {
             if key_and_value(arg).0.is_empty() || arg.value.is_array() || arg.value.is_object() {
-                return Err(Error::new(format!(
+                return Err(bad_input(format!(
                     "an extra argument of {name} needs a key, and text as its value"
                 )));
             }
@@ -77,15 +75,19 @@ pub(super) fn apply(component: &mut Component, patches: &[ComponentPatch]) {
     component.args.extend(extra);
 }
 
-/// Puts every component after those that it links to, and otherwise keeps their order.
-pub(super) fn in_start_order(mut waiting: Vec<Component>) -> Result<Vec<Component>> {
+/// Puts every component after those that it links to, and otherwise keeps their order. A link may
+/// also name one that the control plane has `provided`.
+pub(super) fn in_start_order(
+    mut waiting: Vec<Component>,
+    provided: &[&str],
+) -> Result<Vec<Component>> {
     let names: Vec<&str> = waiting
         .iter()
         .map(|component| component.name.as_str())
         .collect();
     for (index, component) in waiting.iter().enumerate() {
         if names[..index].contains(&names[index]) {
-            return Err(Error::new(format!(
+            return Err(bad_input(format!(
                 "there are two components named {}",
                 component.name
             )));
@@ -93,7 +95,7 @@ pub(super) fn in_start_order(mut waiting: Vec<Component>) -> Result<Vec<Componen
         if let Some(link) = component
             .links
             .iter()
-            .find(|link| !names.contains(&link.as_str()))
+            .find(|link| !names.contains(&link.as_str()) && !provided.contains(&link.as_str()))
         {
             return Err(unknown(
                 &format!("component in the links of {}", component.name),
@@ -104,7 +106,9 @@ pub(super) fn in_start_order(mut waiting: Vec<Component>) -> Result<Vec<Componen
     }
     let mut ordered: Vec<Component> = Vec::new();
     while !waiting.is_empty() {
-        let is_placed = |link: &String| ordered.iter().any(|placed| placed.name == *link);
+        let is_placed = |link: &String| {
+            provided.contains(&link.as_str()) || ordered.iter().any(|placed| placed.name == *link)
+        };
         let Some(next) = waiting
             .iter()
             .position(|component| component.links.iter().all(is_placed))
@@ -113,7 +117,7 @@ pub(super) fn in_start_order(mut waiting: Vec<Component>) -> Result<Vec<Componen
                 .iter()
                 .map(|component| component.name.as_str())
                 .collect();
-            return Err(Error::new(format!(
+            return Err(bad_input(format!(
                 "the links of these components form a cycle: {}",
                 names.join(", ")
             )));

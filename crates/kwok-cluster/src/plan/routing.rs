@@ -17,7 +17,7 @@ const FLAG: &str = "--enable-aggregator-routing";
 pub(super) fn reachable(
     objects: Vec<Value>,
     api: &Component,
-    version: &str,
+    minor: u64,
     layout: &Layout,
 ) -> Result<Vec<Value>> {
     let value = api.args.iter().rev().find_map(|arg| arg.strip_prefix(FLAG));
@@ -25,17 +25,23 @@ pub(super) fn reachable(
     if !value.is_some_and(|value| ["", "=1", "=t", "=true"].contains(&&*value.to_lowercase())) {
         return Ok(objects);
     }
-    let minor = version.split('.').nth(1).and_then(|it| it.parse().ok());
     let mut routed = Vec::new();
     for mut service in objects {
         if service["kind"] == "Service" && service["spec"]["type"] == "ExternalName" {
-            if minor.is_some_and(|minor: u64| minor < 34) {
+            if minor < 34 {
                 let message = format!(
                     "with {FLAG}, an apiserver before 1.34 cannot reach the Service {}",
                     object::key(&service)
                 );
                 return Err(Error::of(ErrorKind::Unsupported, message)
                     .hint("leave out that flag or that add-on, or use Kubernetes 1.34 or later"));
+            }
+            if items(&service["spec"]["ports"]).is_empty() {
+                let message = format!(
+                    "with {FLAG}, the Service {} needs `ports`",
+                    object::key(&service)
+                );
+                return Err(Error::of(ErrorKind::Input, message));
             }
             routed.push(endpoints(&service, layout));
             service["spec"] = json!({"clusterIP": "None", "ports": service["spec"]["ports"]});

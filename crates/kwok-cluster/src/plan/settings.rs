@@ -1,19 +1,18 @@
 //! A configuration, checked and turned into the values that the plan uses.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use kwok_api::Quantity;
-use kwok_api::kwokctl::{Component, ComponentPatch, KwokctlConfiguration, Options};
+use kwok_api::kwokctl::policy::Policies;
+use kwok_api::kwokctl::{ComponentPatch, KwokctlConfiguration, Options};
 
 use super::managed_flags;
+use super::selection::{Declared, Platform, Selection};
+use crate::Result;
 use crate::artifacts::{Program, Request};
-use crate::error::unknown;
-use crate::names::{
-    APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, METRICS_SERVER, MISSING_ADD_ONS, PROGRAMS,
-    PROMETHEUS, SCHEDULER, SIMULATOR,
-};
-use crate::{ClusterName, Error, Result};
+use crate::error::{Error, ErrorKind, bad_input, unknown};
+use crate::names::{INSECURE_PROXY, SIMULATOR};
+use crate::runtime::Isolation;
 
 const TESTED_MINORS: std::ops::RangeInclusive<u64> = 29..=34;
 
@@ -22,10 +21,7 @@ pub(crate) struct Settings {
     /// With defaults.
     pub(crate) options: Options,
     pub(crate) patches: Vec<ComponentPatch>,
-    /// The built-in programs to run, in listing order.
-    pub(crate) programs: Vec<&'static str>,
-    pub(crate) own_components: Vec<Component>,
-    pub(crate) metrics_api: bool,
+    pub(crate) components: Selection,
     /// It has Exec or PortForward rules, or may get them.
     pub(crate) simulator_runs_commands: bool,
     pub(crate) bind_address: IpAddr,
@@ -36,7 +32,9 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn resolve(
         config: KwokctlConfiguration,
+        policies: &Policies,
         documents: &[serde_json::Value],
+        platform: &Platform,
     ) -> Result<Self> {
         let mut warnings = Vec::new();
         let mut options = config.options.with_defaults();
@@ -53,7 +51,8 @@ impl Settings {
             ));
         }
         if options.secure_port == Some(false) {
-            return Err(Error::new(
+            return Err(Error::of(
+                ErrorKind::Unsupported,
                 "--secure-port=false is not supported: Kubernetes 1.20 removed its plain-HTTP port",
             )
             .hint("for plain HTTP, pass --kube-apiserver-insecure-port PORT"));
@@ -67,19 +66,19 @@ impl Settings {
         }
         let address = text(&options.bind_address);
         let bind_address: IpAddr = address.parse().map_err(|_| {
-            Error::new(format!("the bind address {address:?} is not an IP address"))
+            bad_input(format!("the bind address {address:?} is not an IP address"))
                 .hint("use 127.0.0.1 for this machine alone, or 0.0.0.0 for every interface")
         })?;
         if let Some(factor) = options
             .heartbeat_factor
             .filter(|factor| !(0.0..=1e6).contains(factor))
         {
-            return Err(Error::new(format!(
+            return Err(bad_input(format!(
                 "the heartbeat factor {factor} is not between 0 and 1000000"
             )));
         }
         if !text(&options.etcd_prefix).starts_with('/') {
-            return Err(Error::new(format!(
+            return Err(bad_input(format!(
                 "the etcd prefix {:?} does not start with \"/\"",
                 text(&options.etcd_prefix)
             )));
@@ -91,26 +90,8 @@ impl Settings {
             }
         }
 
-        let (own_components, built_in): (Vec<_>, Vec<_>) = config
-            .components
-            .into_iter()
-            .partition(|component| !PROGRAMS.contains(&component.name.as_str()));
-        for component in built_in {
-            warnings.push(format!(
-                "the entry for {} under components is ignored; change a built-in component with componentsPatches",
-                component.name
-            ));
-        }
-        for component in &own_components {
-            if component.name.parse::<ClusterName>().is_err() || component.name == "audit" {
-                return Err(Error::new(format!(
-                    "{:?} cannot be a component's name",
-                    component.name
-                ))
-                .hint("use letters, digits, '.', '_' and '-'"));
-            }
-        }
-        let enabled = enabled(&options, &own_components, &mut warnings)?;
+        let own = (config.components, policies);
+        let components = Selection::new(&options, own, platform, &mut warnings)?;
         let given_kinds = documents
             .iter()
             .filter_map(|document| document["kind"].as_str());
@@ -119,7 +100,7 @@ impl Settings {
             .clone()
             .find(|kind| live_kinds.clone().any(|live| live == *kind))
         {
-            return Err(Error::new(format!(
+            return Err(bad_input(format!(
                 "{kind} is in --enable-crds and also in the configuration"
             ))
             .hint(
@@ -130,15 +111,7 @@ impl Settings {
         let mut settings = Self {
             simulator_runs_commands: kinds
                 .any(|kind| kind.ends_with("Exec") || kind.ends_with("PortForward")),
-            programs: PROGRAMS
-                .into_iter()
-                .filter(|name| enabled.contains(*name))
-                .collect(),
-            metrics_api: enabled.contains(METRICS_SERVER),
-            own_components: own_components
-                .into_iter()
-                .filter(|own| enabled.contains(&own.name))
-                .collect(),
+            components,
             etcd_quota: parse_quota(&text(&options.etcd_quota_backend_size))?,
             patches: config.components_patches,
             options,
@@ -149,8 +122,40 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Whether kwokctl runs this built-in component.
     pub(crate) fn runs(&self, name: &str) -> bool {
-        self.programs.contains(&name)
+        self.components.built_in.contains(&name)
+    }
+
+    pub(super) fn declared(&self, name: &str) -> Option<&Declared> {
+        let mut declared = self.components.declared.iter();
+        declared.find(|declared| declared.component.name == name)
+    }
+
+    /// Whether kwokctl finds the component's program, where others name their own.
+    pub(crate) fn fetches(&self, name: &str) -> bool {
+        self.declared(name)
+            .is_none_or(|it| it.policy.program.is_some())
+    }
+
+    /// Whether a component runs in a container.
+    pub(crate) fn is_contained(&self, isolation: &Isolation, name: &str) -> bool {
+        let Isolation::Containers {
+            runs_own_executable,
+            ..
+        } = isolation
+        else {
+            return false;
+        };
+        match self.declared(name) {
+            Some(Declared { component, policy }) => {
+                !component.on_host && (component.image.is_some() || policy.program.is_some())
+            }
+            None if name == SIMULATOR => {
+                *runs_own_executable || self.options.kwok_controller_image.is_some()
+            }
+            None => true,
+        }
     }
 
     /// The user asked for etcd's port, and so for a way in without credentials.
@@ -197,85 +202,7 @@ pub(crate) fn parse_quota(text: &str) -> Result<i64> {
         .map(Quantity::value)
         .filter(|&bytes| bytes > 0);
     bytes.ok_or_else(|| {
-        Error::new(format!("the etcd quota {text:?} is not a size"))
+        bad_input(format!("the etcd quota {text:?} is not a size"))
             .hint("write it like 8Gi or 512Mi")
     })
-}
-
-/// Base set, plus what is enabled, minus what is disabled.
-fn enabled(
-    options: &Options,
-    own: &[Component],
-    warnings: &mut Vec<String>,
-) -> Result<BTreeSet<String>> {
-    let port = |port: Option<u16>| port.is_some_and(|port| port != 0);
-    let listed = |names: &Option<Vec<String>>, implied: &[(bool, &str)]| -> BTreeSet<String> {
-        let implied = implied
-            .iter()
-            .filter(|(on, _)| *on)
-            .map(|(_, name)| (*name).to_owned());
-        names
-            .iter()
-            .flatten()
-            .filter(|name| !name.is_empty())
-            .cloned()
-            .chain(implied)
-            .collect()
-    };
-    let mut added = listed(&options.components, &[]);
-    added.extend(own.iter().map(|component| component.name.clone()));
-    added.extend(listed(
-        &options.enable,
-        &[
-            (options.enable_metrics_server == Some(true), METRICS_SERVER),
-            (port(options.kube_apiserver_insecure_port), INSECURE_PROXY),
-            (port(options.prometheus_port), PROMETHEUS),
-            (port(options.jaeger_port), "jaeger"),
-            (port(options.kueueviz_port), "kueueviz"),
-            (port(options.dashboard_port), "dashboard"),
-        ],
-    ));
-    let removed = listed(
-        &options.disable,
-        &[
-            (options.disable_kube_scheduler == Some(true), SCHEDULER),
-            (
-                options.disable_kube_controller_manager == Some(true),
-                CONTROLLER_MANAGER,
-            ),
-        ],
-    );
-
-    let mut known = PROGRAMS.to_vec();
-    known.push(METRICS_SERVER);
-    known.extend(own.iter().map(|component| component.name.as_str()));
-    let is_missing = |name: &str| MISSING_ADD_ONS.contains(&name) && !known.contains(&name);
-    for name in removed
-        .iter()
-        .filter(|name| !known.contains(&name.as_str()) && !is_missing(name))
-    {
-        warnings.push(format!("there is no component {name:?} to disable"));
-    }
-    let enabled: BTreeSet<String> = added.difference(&removed).cloned().collect();
-    for name in &enabled {
-        if is_missing(name) {
-            warnings.push(format!(
-                "the add-on {name} is left out: this kwokctl cannot run it"
-            ));
-        } else if !known.contains(&name.as_str()) {
-            return Err(unknown("component", name, &known));
-        }
-    }
-    if let Some(name) = [ETCD, APISERVER]
-        .into_iter()
-        .find(|name| !enabled.contains(*name))
-    {
-        return Err(Error::new(format!("a cluster cannot do without {name}")));
-    }
-    if enabled.contains(METRICS_SERVER) && !enabled.contains(SIMULATOR) {
-        return Err(Error::new(format!(
-            "{METRICS_SERVER} is served by {SIMULATOR}, which is disabled"
-        )));
-    }
-    Ok(enabled)
 }

@@ -4,8 +4,18 @@ use std::fmt::Write;
 
 use kwok_api::config::Config;
 
+use serde_json::json;
+
+use super::add_ons::Catalog;
+use super::host::Host;
+use super::selection::Platform;
+use super::settings::Settings;
 use super::*;
 use crate::WorkDir;
+use crate::names::{APISERVER, ETCD, SCHEDULER};
+use crate::runtime::Program;
+
+mod add_ons;
 
 fn containers(runs_own_executable: bool) -> Isolation {
     Isolation::Containers {
@@ -17,16 +27,32 @@ fn containers(runs_own_executable: bool) -> Isolation {
 }
 
 fn try_plan(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> Result<Plan> {
-    let text =
-        format!("apiVersion: config.kwok.x-k8s.io/v1alpha1\nkind: KwokctlConfiguration\n{config}");
-    let documents = Config::from_documents(yaml::read_documents(text.as_bytes(), "test.yaml")?)?;
-    let (config, warnings) =
-        documents.decode_merged::<KwokctlConfiguration>("KwokctlConfiguration")?;
+    plan_with(&Catalog::embedded(), config, isolation, kube, etcd)
+}
+
+fn document(config: &str) -> String {
+    format!("apiVersion: config.kwok.x-k8s.io/v1alpha1\nkind: KwokctlConfiguration\n{config}")
+}
+
+fn plan_with(
+    add_ons: &Catalog,
+    config: &str,
+    isolation: &Isolation,
+    kube: &str,
+    etcd: &str,
+) -> Result<Plan> {
+    let documents = yaml::read_documents(document(config).as_bytes(), "test.yaml")?;
+    let (config, policies, warnings) = kwokctl::read(&Config::from_documents(documents)?)?;
     assert_eq!(warnings, []);
-    let settings = Settings::resolve(config, &[])?;
-    let program = |&name: &&str| {
+    let platform = Platform {
+        add_ons,
+        has_containers: *isolation != Isolation::None,
+        provided: &[],
+    };
+    let settings = Settings::resolve(config, &policies, &[], &platform)?;
+    let program = |name: String| {
         let version = if name == ETCD { etcd } else { kube }.parse().ok();
-        let program = match draft::is_contained(&settings, isolation, name) {
+        let program = match settings.is_contained(isolation, &name) {
             true => Program {
                 image: Some(format!("images/{name}")),
                 version,
@@ -38,12 +64,13 @@ fn try_plan(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> Resu
                 ..Program::default()
             },
         };
-        (name.to_owned(), program)
+        (name, program)
     };
-    let listeners = draft::listeners(&settings).into_iter().zip(30_001..);
+    let requests = network::port_requests(&settings).into_iter().zip(30_001..);
+    let fetched = needs::needs(&settings)?.into_iter().map(|(name, _)| name);
     let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy"});
     let scheduler = json!({"kind": "KubeSchedulerConfiguration", "clientConnection": {"kubeconfig": "/old", "qps": 7}});
-    plan(&Inputs {
+    let inputs = Inputs {
         layout: &WorkDir::at("/w".into())?.cluster(&"demo".parse()?),
         settings: &settings,
         runtime: "test",
@@ -53,10 +80,18 @@ fn try_plan(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> Resu
             memory: Some(24 << 30),
             ..Host::default()
         },
-        ports: &listeners
-            .map(|((listener, chosen), picked)| (listener, chosen.unwrap_or(picked)))
+        ports: &requests
+            .map(|(it, picked)| {
+                (
+                    (it.component.to_owned(), it.in_container),
+                    it.chosen.unwrap_or(picked),
+                )
+            })
             .collect(),
-        programs: &settings.programs.iter().map(program).collect(),
+        programs: &fetched
+            .filter(|name| settings.fetches(name))
+            .map(program)
+            .collect(),
         audit_policy: settings.options.kube_audit_policy.as_ref().map(|_| &policy),
         scheduler_config: settings
             .options
@@ -66,7 +101,11 @@ fn try_plan(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> Resu
         documents: &[],
         manifests: &[],
         verbosity: 0,
-    })
+    };
+    plan(
+        &inputs,
+        crate::control_plane::of_runtime("test").provision(&inputs),
+    )
 }
 
 #[test]
@@ -139,7 +178,15 @@ fn render(config: &str, isolation: &Isolation, kube: &str, etcd: &str) -> String
             writeln!(text, "  {line}").unwrap();
         }
     }
-    for (path, content) in plan.files.iter().chain(&plan.kubeconfigs) {
+    let files = plan.steps.iter().filter_map(|step| match step {
+        Step::WriteFile { path, content } => Some((path, content)),
+        _ => None,
+    });
+    let kubeconfigs = plan.steps.iter().filter_map(|step| match step {
+        Step::WriteKubeconfig { path, server } => Some((path, server)),
+        _ => None,
+    });
+    for (path, content) in files.chain(kubeconfigs) {
         writeln!(text, "{}:\n{}", path.display(), content.trim_end()).unwrap();
     }
     plan.warnings

@@ -4,15 +4,15 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use kwok_api::kwokctl::policy::Readiness;
 use kwok_api::kwokctl::{Component, Port};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::error::Context;
-use crate::names::ETCD;
-use crate::plan::draft::{LOOPBACK, reachable};
-use crate::runtime::State;
-use crate::{Cluster, Layout, Result};
+use super::Components;
+use crate::error::{Context, ErrorKind};
+use crate::plan::network::{LOOPBACK, reachable};
+use crate::{Error, Layout, Result};
 
 const REPLY_LIMIT: Duration = Duration::from_secs(10);
 
@@ -57,12 +57,9 @@ pub(crate) fn base_url(component: &Component) -> Option<String> {
 }
 
 /// A client with the credentials that the component wants.
-pub(crate) fn http_client(layout: &Layout, component: &Component) -> Result<reqwest::Client> {
-    let (ca, pair) = if component.name == ETCD {
-        ("etcd-ca", "etcd-client")
-    } else {
-        ("ca", "admin")
-    };
+fn http_client(layout: &Layout, readiness: &Readiness) -> Result<reqwest::Client> {
+    let ca = readiness.authority.as_deref().unwrap_or("ca");
+    let pair = readiness.client_certificate.as_deref().unwrap_or("admin");
     let failed = format!(
         "cannot use the certificates in {}",
         layout.join("pki").display()
@@ -75,7 +72,7 @@ pub(crate) fn http_client(layout: &Layout, component: &Component) -> Result<reqw
     roots.add(certificate(ca)?).context(&failed)?;
     kwok_client::install_crypto();
     let provider = rustls::crypto::CryptoProvider::get_default()
-        .ok_or_else(|| crate::Error::new("TLS is unavailable"))?;
+        .ok_or_else(|| Error::of(ErrorKind::Unsupported, "TLS is unavailable"))?;
     let tls = rustls::ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .context(&failed)?
@@ -89,43 +86,25 @@ pub(crate) fn http_client(layout: &Layout, component: &Component) -> Result<reqw
         .context(&failed)
 }
 
-impl Cluster {
-    /// Every component's status, in the order in which they are listed.
-    pub async fn status(&self) -> Vec<(&str, Status)> {
-        let status =
-            async |component: &Component| match self.backends.of(component).state(component).await?
-            {
-                State::Stopped => Ok(Status::Stopped),
-                State::Running => {
-                    let answer = self
-                        .ask(component, &http_client(&self.layout, component)?)
-                        .await;
-                    Ok::<_, crate::Error>(
-                        answer.unwrap_or_else(|silence| Status::NotReady(silence.to_string())),
-                    )
-                }
-            };
-        let statuses = futures::future::join_all(self.components().iter().map(status)).await;
-        let statuses = statuses
-            .into_iter()
-            .map(|status| status.unwrap_or_else(|error| Status::Error(error.to_string())));
-        self.components()
-            .iter()
-            .map(|component| component.name.as_str())
-            .zip(statuses)
-            .collect()
+/// Asks one component.
+pub(crate) struct Probe<'a> {
+    component: &'a Component,
+    client: reqwest::Client,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(components: Components, component: &'a Component) -> Result<Self> {
+        let client = http_client(components.layout, &components.policy(component).readiness)?;
+        Ok(Self { component, client })
     }
 
     /// The status of a component that runs. An error means that it did not answer.
-    pub(crate) async fn ask(
-        &self,
-        component: &Component,
-        client: &reqwest::Client,
-    ) -> Result<Status> {
-        let (Some(health), Some(base)) = (&component.health, base_url(component)) else {
+    pub(crate) async fn ask(&self) -> Result<Status> {
+        let (Some(health), Some(base)) = (&self.component.health, base_url(self.component)) else {
             return Ok(Status::Ready);
         };
-        let reply = client
+        let reply = self
+            .client
             .get(format!("{base}{}", health.path))
             .timeout(REPLY_LIMIT)
             .send()
@@ -135,9 +114,6 @@ impl Cluster {
         let body = reply.text().await.unwrap_or_default();
         if code.is_success() {
             return Ok(Status::Ready);
-        }
-        if component.name == ETCD && self.etcd_is_full().await {
-            return Ok(Status::Full);
         }
         // Kubernetes lists every check, and the failed ones start like this.
         let failed: Vec<&str> = body
@@ -154,11 +130,11 @@ impl Cluster {
 
     /// The controller manager is healthy while it still waits for the apiserver. Once its controllers
     /// run, each has a check of its own.
-    pub(crate) async fn controllers_run(manager: &Component, client: &reqwest::Client) -> bool {
-        let request = client.get(format!(
-            "{}/healthz?verbose",
-            base_url(manager).unwrap_or_default()
-        ));
+    pub(crate) async fn controllers_run(&self) -> bool {
+        let Some(base) = base_url(self.component) else {
+            return true;
+        };
+        let request = self.client.get(format!("{base}/healthz?verbose"));
         let Ok(reply) = request.timeout(REPLY_LIMIT).send().await else {
             return false;
         };

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use kwok_api::kwokctl::Component;
+use kwok_api::kwokctl::policy::Role;
 use tokio::time::{sleep, timeout};
 
+use super::Cluster;
+use crate::Error;
 use crate::error::ErrorKind;
-use crate::names::{APISERVER, ETCD};
 use crate::record::{Phase, Record};
 use crate::runtime::State;
-use crate::{Cluster, Error};
 
 /// Each look costs a command-line engine one process for each component.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -20,18 +21,18 @@ const INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Watched {
     Store,
-    /// The apiserver and its store.
+    /// The apiserver, its store and its webhooks.
     Api,
     /// The work waits for what controllers do.
     All,
 }
 
 impl Watched {
-    fn includes(self, component: &Component) -> bool {
+    fn includes(self, role: Role) -> bool {
         match self {
-            Self::Store => component.name == ETCD,
-            Self::Api => component.name == ETCD || component.name == APISERVER,
-            Self::All => true,
+            Self::Store => role == Role::Store,
+            Self::Api => matches!(role, Role::Store | Role::Api | Role::Webhook),
+            Self::All => role != Role::Service,
         }
     }
 }
@@ -55,31 +56,36 @@ impl Cluster {
         // A refused connection is often the first sign, and says less.
         let stopped = timeout(INTERVAL * 2, self.stopped(watched)).await;
         let mut stopped = stopped.unwrap_or_default().into_iter();
-        match stopped.find(|component| Watched::Api.includes(component)) {
-            Some(component) => Err(self.stop_report(component).await.into()),
+        match stopped.find(|component| Watched::Api.includes(self.component_set().role(component)))
+        {
+            Some(component) => Err(self.name_stopped(component).await.into()),
             None => Err(failure),
         }
     }
 
     /// Ends when a component that should run has stopped, with its name and the end of its log. A
-    /// controller that was stopped before may have been stopped on purpose, so it gets only a warning.
+    /// controller or webhook that was stopped before may have been stopped on purpose, so it gets only a warning.
     #[doc(hidden)]
     pub async fn dead_component(&self, watched: Watched) -> Error {
         let mut stopped = self.stopped(watched).await;
         let mut excused = stopped.clone();
         excused.retain(|component| {
-            self.record.phase != Phase::Creating && !Watched::Api.includes(component)
+            self.record.phase != Phase::Creating
+                && !matches!(
+                    self.component_set().role(component),
+                    Role::Store | Role::Api
+                )
         });
         if excused.len() == stopped.len() {
             let start = self.layout.command("start cluster");
             for Component { name, .. } in &excused {
-                self.progress
+                self.reporter()
                     .warn(format_args!("{name} is not running; `{start}` starts it"));
             }
         }
         loop {
             if let Some(dead) = stopped.iter().find(|stopped| !excused.contains(stopped)) {
-                return self.stop_report(dead).await;
+                return self.name_stopped(dead).await;
             }
             excused = stopped;
             sleep(INTERVAL).await;
@@ -91,32 +97,38 @@ impl Cluster {
     /// this process or another, has stopped and will start again.
     async fn stopped(&self, watched: Watched) -> Vec<&Component> {
         let phase = || Some(Record::read(&self.layout).ok()??.phase);
-        let components = self.components().iter();
-        let mut stopped: Vec<_> = components.filter(|it| watched.includes(it)).collect();
+        let components = self.component_set();
+        let mut stopped = components.by_role(|role| watched.includes(role));
         let before = phase();
-        let states = stopped.iter().map(|it| self.backends.of(it).state(it));
-        let mut states = join_all(states).await.into_iter();
+        let states = join_all(stopped.iter().map(|it| components.state(it)));
+        let mut states = states.await.into_iter();
         // An engine that does not answer says nothing of its containers.
         stopped.retain(|_| matches!(states.next(), Some(Ok(State::Stopped))));
         for phase in [before, phase()] {
             stopped.retain(|component| match phase {
                 Some(Phase::Restoring) => false,
-                Some(Phase::Paused) => Watched::Api.includes(component),
+                Some(Phase::Paused) => !components.role(component).acts_on_objects(),
                 _ => true,
             });
         }
         stopped
     }
 
-    async fn stop_report(&self, component: &Component) -> Error {
+    async fn name_stopped(&self, component: &Component) -> Error {
         let (name, start) = (&component.name, self.layout.command("start cluster"));
-        if self.stopped(Watched::All).await.len() == self.components().len() {
+        let all = self
+            .component_set()
+            .by_role(|role| Watched::All.includes(role));
+        if self.stopped(Watched::All).await.len() == all.len() {
             return Error::of(ErrorKind::ComponentStopped, format!("{name} is stopped"))
                 .hint(format!("start it with: {start}"));
         }
         let logs = self.layout.command(&format!("logs {name}"));
-        self.death(component, "has stopped").await.hint(format!(
-            "`{logs}` prints all of it, and `{start}` starts it again"
-        ))
+        self.component_set()
+            .stop_report(component, "has stopped")
+            .await
+            .hint(format!(
+                "`{logs}` prints all of it, and `{start}` starts it again"
+            ))
     }
 }

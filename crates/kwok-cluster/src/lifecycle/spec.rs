@@ -1,0 +1,32 @@
+use std::time::Duration;
+
+use kwok_api::kwokctl::KwokctlConfiguration;
+use kwok_api::kwokctl::policy::Policies;
+use serde_json::Value;
+
+use crate::kubeconfig::UserKubeconfig;
+use crate::process::Identity;
+
+/// What the user asked for.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct ClusterSpec {
+    /// Files, variables and flags together, without defaults.
+    pub config: KwokctlConfiguration,
+    /// Those of the components in `config`.
+    pub policies: Policies,
+    /// The simulator's configuration: stages and the like.
+    pub documents: Vec<Value>,
+    /// Objects to create in the cluster, such as CRDs.
+    pub manifests: Vec<Value>,
+    /// The file that gets the cluster's context.
+    pub kubeconfig: Option<UserKubeconfig>,
+    /// The process whose end deletes the cluster.
+    pub owner: Option<Identity>,
+    /// Only remembered, to compare with a later creation's.
+    pub nodes: Option<u64>,
+    /// As `-v` counts it: 0 is INFO, and lower says more.
+    pub verbosity: i32,
+    /// For readiness, once the programs are there.
+    pub wait: Duration,
+}

@@ -1,0 +1,268 @@
+//! Which components a cluster has: the base set, plus what is enabled, minus what is disabled.
+
+use std::collections::BTreeSet;
+
+use kwok_api::kwokctl::policy::{Manifests, Policies, Policy, Role};
+use kwok_api::kwokctl::{Component, ComponentPatch, Options};
+
+use super::add_ons::{Catalog, NamedOptions};
+use crate::error::{bad_input, unknown};
+use crate::names::{
+    APISERVER, BUILT_IN, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, MISSING_ADD_ONS, PROMETHEUS,
+    SCHEDULER,
+};
+use crate::{ClusterName, Result};
+
+/// What a cluster is to be made on.
+pub(crate) struct Platform<'a> {
+    pub(crate) add_ons: &'a Catalog,
+    pub(crate) has_containers: bool,
+    /// The built-in components that the control plane has without us.
+    pub(crate) provided: &'static [&'static str],
+}
+
+/// A component that a file describes: an add-on's, or the user's own.
+#[derive(Clone, Debug)]
+pub(crate) struct Declared {
+    pub(crate) component: Component,
+    pub(crate) policy: Policy,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    /// In listing order.
+    pub(crate) built_in: Vec<&'static str>,
+    pub(crate) provided: &'static [&'static str],
+    pub(crate) declared: Vec<Declared>,
+    /// Those with no process of their own.
+    pub(crate) served: Vec<Declared>,
+    /// Applied before the user's, which can then replace what they add.
+    pub(crate) add_on_patches: Vec<ComponentPatch>,
+    /// Every name that a patch may have, enabled or not.
+    pub(super) known: Vec<String>,
+    /// Those of them that can never have a process here.
+    pub(super) without_process: Vec<String>,
+}
+
+impl Selection {
+    pub(super) fn new(
+        options: &Options,
+        (mut own, policies): (Vec<Component>, &Policies),
+        platform: &Platform,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        own.retain(|Component { name, .. }| {
+            // A cluster's stored kwok.yaml lists these, and people give it back as --config.
+            let is_ours = BUILT_IN.contains(&name.as_str()) || name == PROMETHEUS;
+            if is_ours {
+                warnings.push(format!(
+                    "the entry for {name} under components is ignored; change a built-in component with componentsPatches"
+                ));
+            }
+            !is_ours
+        });
+        let named = NamedOptions::new(options);
+        let own_names: Vec<String> = own.iter().map(|it| it.name.clone()).collect();
+        let own_names = || own_names.iter().map(String::as_str);
+        let mut known = BUILT_IN.to_vec();
+        known.extend(platform.add_ons.names().chain(own_names()));
+        let missing: Vec<&str> = (MISSING_ADD_ONS.into_iter())
+            .filter(|name| !known.contains(name))
+            .collect();
+
+        let (mut added, removed) = listed(options);
+        added.extend(own_names());
+        for name in platform.add_ons.names().chain(missing.iter().copied()) {
+            if named.enables(name) || is_enabled_by_port(name, &named, platform.add_ons)? {
+                added.insert(name);
+            }
+        }
+        for name in removed
+            .iter()
+            .filter(|it| !known.contains(it) && !missing.contains(it))
+        {
+            warnings.push(format!("there is no component {name:?} to disable"));
+        }
+        let enabled: BTreeSet<&str> = added.difference(&removed).copied().collect();
+        let is_there = |name: &&str| enabled.contains(name) || platform.provided.contains(name);
+        if let Some(name) = [ETCD, APISERVER].into_iter().find(|name| !is_there(name)) {
+            return Err(bad_input(format!("a cluster cannot do without {name}")));
+        }
+
+        let mut selection = Self {
+            built_in: (BUILT_IN.into_iter())
+                .filter(|name| enabled.contains(name) && !platform.provided.contains(name))
+                .collect(),
+            provided: platform.provided,
+            known: known.iter().map(|&name| name.to_owned()).collect(),
+            without_process: missing.iter().map(|&name| name.to_owned()).collect(),
+            ..Self::default()
+        };
+        for &name in &enabled {
+            if missing.contains(&name) {
+                warnings.push(format!(
+                    "the add-on {name} is left out: this kwokctl cannot run it"
+                ));
+            } else if !known.contains(&name) {
+                return Err(unknown("component", name, &known));
+            } else if !BUILT_IN.contains(&name) && own_names().all(|own| own != name) {
+                selection.take_add_on(name, &named, platform, warnings)?;
+            }
+        }
+        own.retain(|component| enabled.contains(component.name.as_str()));
+        selection.take(with_policies(own, policies), &named)?;
+        selection
+            .served
+            .iter()
+            .try_for_each(|it| selection.check_served(it))?;
+        Ok(selection)
+    }
+
+    fn take_add_on(
+        &mut self,
+        name: &str,
+        named: &NamedOptions,
+        platform: &Platform,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        let (add_on, policies) = platform.add_ons.read(name, warnings)?.unwrap_or_default();
+        let components = with_policies(add_on.components, &policies);
+        if !platform.has_containers && components.iter().any(|it| it.is_only_an_image(named)) {
+            warnings.push(format!(
+                "the add-on {name} is left out: it needs a container runtime"
+            ));
+            let names = components.into_iter().map(|it| it.component.name);
+            self.without_process.extend(names);
+            return Ok(());
+        }
+        self.add_on_patches.extend(add_on.components_patches);
+        self.take(components, named)
+    }
+
+    fn take(&mut self, components: Vec<Declared>, named: &NamedOptions) -> Result<()> {
+        for mut declared in components {
+            let Component { name, ports, .. } = &mut declared.component;
+            if name.parse::<ClusterName>().is_err() || name == "audit" {
+                return Err(bad_input(format!("{name:?} cannot be a component's name"))
+                    .hint("use letters, digits, '.', '_' and '-'"));
+            }
+            let numbers: BTreeSet<u16> = ports.iter().map(|port| port.port).collect();
+            if declared.policy.free_ports && numbers.len() < ports.len() {
+                return Err(
+                    bad_input(format!("two ports of {name} have the same number"))
+                        .hint("give each the `port` that it would have in a container"),
+                );
+            }
+            if let (true, Some(first), Some(port)) = (
+                declared.policy.free_ports,
+                ports.first_mut(),
+                named.port(name),
+            ) {
+                first.host_port = port;
+            }
+            if !self.known.contains(name) {
+                self.known.push(name.clone());
+            }
+            if declared.policy.served_by.is_some() {
+                self.without_process.push(name.clone());
+                self.served.push(declared);
+            } else {
+                self.declared.push(declared);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_served(&self, Declared { component, policy }: &Declared) -> Result<()> {
+        let (name, server) = (
+            &component.name,
+            policy.served_by.as_deref().unwrap_or_default(),
+        );
+        let declared = self.declared.iter().find(|it| it.component.name == server);
+        if declared.is_none() && !self.built_in.contains(&server) {
+            return Err(match self.known.iter().any(|known| known == server) {
+                true => bad_input(format!("{name} is served by {server}, which is disabled")),
+                false => bad_input(format!(
+                    "{name} is served by {server:?}, which is no component"
+                )),
+            });
+        }
+        let mut allowed = Policy {
+            served_by: policy.served_by.clone(),
+            manifests: Manifests {
+                after_start: policy.manifests.after_start.clone(),
+                ..Manifests::default()
+            },
+            ..Policy::default()
+        };
+        allowed.readiness.apis.clone_from(&policy.readiness.apis);
+        let bare = Component {
+            name: name.clone(),
+            ..Component::default()
+        };
+        if allowed != *policy || bare != *component {
+            return Err(bad_input(format!(
+                "{name} is served by {server}, so it has no process"
+            ))
+            .hint("give it only `manifests.afterStart` and `readiness.apis`"));
+        }
+        // The apiserver, which takes the objects, may be waiting for its store to be ready.
+        if server == ETCD || declared.is_some_and(|it| it.policy.role == Role::Store) {
+            return Err(bad_input(format!("{name} cannot be served by a store"))
+                .hint(format!("for objects alone, write `servedBy: {APISERVER}`")));
+        }
+        Ok(())
+    }
+}
+
+impl Declared {
+    fn is_only_an_image(&self, named: &NamedOptions) -> bool {
+        let Component {
+            name,
+            binary,
+            image,
+            ..
+        } = &self.component;
+        match &self.policy.program {
+            Some(program) => program.release.is_none() && named.location(name).is_none(),
+            None => image.is_some() && binary.is_none(),
+        }
+    }
+}
+
+fn with_policies(components: Vec<Component>, policies: &Policies) -> Vec<Declared> {
+    let declared = |component: Component| Declared {
+        policy: policies.get(&component.name).cloned().unwrap_or_default(),
+        component,
+    };
+    components.into_iter().map(declared).collect()
+}
+
+/// What the options add and remove by name.
+fn listed(options: &Options) -> (BTreeSet<&str>, BTreeSet<&str>) {
+    fn names(list: &Option<Vec<String>>) -> impl Iterator<Item = &str> {
+        let names = list.iter().flatten().map(String::as_str);
+        names.filter(|name| !name.is_empty())
+    }
+    let has_proxy = options.kube_apiserver_insecure_port.unwrap_or(0) != 0;
+    let added = names(&options.components)
+        .chain(names(&options.enable))
+        .chain(has_proxy.then_some(INSECURE_PROXY));
+    let off = |option: Option<bool>, name| (option == Some(true)).then_some(name);
+    let removed = names(&options.disable)
+        .chain(off(options.disable_kube_scheduler, SCHEDULER))
+        .chain(off(
+            options.disable_kube_controller_manager,
+            CONTROLLER_MANAGER,
+        ));
+    (added.collect(), removed.collect())
+}
+
+/// Giving an add-on's port asks for the add-on, unless it listens on none.
+fn is_enabled_by_port(name: &str, named: &NamedOptions, add_ons: &Catalog) -> Result<bool> {
+    if named.port(name).is_none() {
+        return Ok(false);
+    }
+    let add_on = add_ons.read(name, &mut Vec::new())?;
+    Ok(add_on.is_none_or(|(add_on, _)| add_on.components.iter().any(|it| !it.ports.is_empty())))
+}
