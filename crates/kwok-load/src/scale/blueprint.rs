@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use kwok_api::config::Config;
 use kwok_api::object::{self, text};
 use kwok_api::{Diagnostic, Document, ErrorKind, KwokctlResource, nearest, yaml};
-use kwok_engine::{Template, jq};
+use kwok_engine::Template;
 use serde_json::Value;
 
 use super::address_functions::{add_cidr, add_ip};
+use super::parameters;
 use crate::Error;
 
 /// Its value names the set that an object belongs to.
@@ -92,9 +93,9 @@ impl Blueprint {
         let parameters = params
             .iter()
             .try_fold(decoded.parameters.clone(), |parameters, program| {
-                edit(&parameters, program)
+                parameters::edit(&parameters, program)
             })?;
-        warnings.extend(unused_parameters(&decoded, &parameters));
+        warnings.extend(parameters::unused(&decoded, &parameters));
 
         let is_edited = |name| parameters.get(name) != decoded.parameters.get(name);
         let mut blueprint = Self {
@@ -268,53 +269,6 @@ fn in_template(document: &Document, error: &kwok_engine::Error) -> Diagnostic {
         Some(line) => document.error_in_text("template", line, error.message()),
         None => document.error("template", error.message()),
     }
-}
-
-fn edit(parameters: &Value, program: &str) -> Result<Value, kwok_api::Error> {
-    let failed = |reason: &dyn std::fmt::Display| {
-        mistake(format!("--param '{program}': {reason}")).hint(
-            "write a jq assignment, with quotes around text: --param '.allocatable.memory=\"64Gi\"'",
-        )
-    };
-    let outputs =
-        jq::Program::compile(program).and_then(|program| program.run(parameters, Timestamp::now()));
-    match <[Value; 1]>::try_from(outputs.map_err(|error| failed(&error))?) {
-        Ok([Value::Null]) => Err(failed(&"it gives null")),
-        Ok([edited]) if parameters.is_object() && !edited.is_object() => Err(failed(&format!(
-            "it gives {edited} in place of all the parameters"
-        ))),
-        Ok([edited]) => Ok(edited),
-        Err(outputs) => Err(failed(&format!(
-            "it gives {} results, not one",
-            outputs.len()
-        ))),
-    }
-}
-
-/// A parameter that `--param` added and the template never names is most likely misspelt.
-fn unused_parameters(resource: &KwokctlResource, edited: &Value) -> Vec<Diagnostic> {
-    let known = || {
-        resource
-            .parameters
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, _)| key.as_str())
-    };
-    let added = edited.as_object().into_iter().flatten().map(|(key, _)| key);
-    added
-        .filter(|key| {
-            resource.parameters.get(key).is_none() && !resource.template.contains(key.as_str())
-        })
-        .map(|key| {
-            let warning =
-                Diagnostic::warning("--param", format!("the template does not name `{key}`"));
-            match nearest(key, known()) {
-                Some(name) => warning.hint(format!("did you mean `{name}`?")),
-                None => warning,
-            }
-        })
-        .collect()
 }
 
 #[cfg(test)]

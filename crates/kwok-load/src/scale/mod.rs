@@ -8,6 +8,7 @@ mod load;
 mod node_addresses;
 mod node_ttl;
 mod options;
+mod parameters;
 mod prefetch;
 mod ready_node;
 mod released;

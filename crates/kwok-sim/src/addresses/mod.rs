@@ -30,13 +30,19 @@ pub(crate) struct Addresses {
 
 /// Those in a pod's status first, then any that we gave it and it does not show yet.
 #[derive(Debug, Default)]
-pub(crate) struct PodAddresses(Vec<IpAddr>);
+pub(crate) struct PodAddresses(Vec<Held>);
+
+#[derive(Clone, Copy, Debug)]
+struct Held {
+    address: IpAddr,
+    was_shown: bool,
+}
 
 impl PodAddresses {
-    fn push(&mut self, address: IpAddr) {
+    fn push(&mut self, address: IpAddr, was_shown: bool) {
         // There is one of these for every pod, and a Vec would grow to four.
         self.0.reserve_exact(1);
-        self.0.push(address);
+        self.0.push(Held { address, was_shown });
     }
 }
 
@@ -89,16 +95,18 @@ impl Addresses {
     /// happens where two simulators draw on one block at the same moment.
     pub(crate) fn observe_pod(
         &self,
+        key: &str,
         held: &mut PodAddresses,
         pod: &Value,
         is_anothers: impl Fn() -> bool,
     ) -> Vec<Arc<str>> {
         let mut losers = Vec::new();
         for address in addresses::of_pod(pod) {
-            if held.0.contains(&address) {
+            if let Some(known) = held.0.iter_mut().find(|known| known.address == address) {
+                known.was_shown = true;
                 continue;
             }
-            held.push(address);
+            held.push(address, true);
             held.0.rotate_right(1);
             let given_to = self.table().hold_for_pod(address);
             if let Some(ours) = given_to.filter(|_| is_anothers()) {
@@ -106,12 +114,22 @@ impl Addresses {
                 losers.push(ours);
             }
         }
+        let mut table = self.table();
+        held.0.retain(|&Held { address, was_shown }| {
+            let is_given_up = was_shown
+                && table.is_contested(address)
+                && addresses::of_pod(pod).all(|shown| shown != address);
+            if is_given_up {
+                table.release_for_pod(address, key);
+            }
+            !is_given_up
+        });
         losers
     }
 
     pub(crate) fn forget_pod(&self, key: &str, held: PodAddresses) {
         let mut table = self.table();
-        for address in held.0 {
+        for Held { address, .. } in held.0 {
             table.release_for_pod(address, key);
         }
     }
@@ -119,12 +137,12 @@ impl Addresses {
     /// The pod's address in the family of `block`, the same every time.
     pub(crate) fn for_pod(&self, key: &Arc<str>, held: &mut PodAddresses, block: IpNet) -> IpAddr {
         let mut table = self.table();
-        let known = held.0.iter().copied().find(|&address| {
+        let known = held.0.iter().map(|known| known.address).find(|&address| {
             address.is_ipv4() == block.addr().is_ipv4() && table.lost_from(address, key).is_none()
         });
         known.unwrap_or_else(|| {
             let address = table.give_to_pod(block, key);
-            held.push(address);
+            held.push(address, false);
             address
         })
     }
@@ -171,8 +189,14 @@ mod tests {
         assert_eq!(given, "10.0.0.2");
         let pod = json!({"status": {"phase": "Running", "podIP": given}});
 
-        let observe =
-            |is_anothers| addresses.observe_pod(&mut PodAddresses::default(), &pod, || is_anothers);
+        assert!(
+            addresses
+                .observe_pod(&key, &mut held, &pod, || false)
+                .is_empty()
+        );
+        let observe = |is_anothers| {
+            addresses.observe_pod("other", &mut PodAddresses::default(), &pod, || is_anothers)
+        };
         assert!(observe(false).is_empty());
         assert_eq!(addresses.corrected_status(&key, &mut held, &pod), None);
 
@@ -186,5 +210,7 @@ mod tests {
             addresses.corrected_status(&key, &mut held, &corrected),
             None
         );
+        addresses.observe_pod(&key, &mut held, &corrected, || false);
+        assert_eq!(held.0.len(), 1);
     }
 }

@@ -166,6 +166,10 @@ impl Table {
         }
     }
 
+    pub(super) fn is_contested(&self, address: IpAddr) -> bool {
+        self.has_contests && self.taken.get(&address).is_some_and(|it| it.contested)
+    }
+
     /// If `pod` has to give up this address, the block that it came from.
     pub(super) fn lost_from(&self, address: IpAddr, pod: &str) -> Option<IpNet> {
         let taken = self.taken.get(&address).filter(|taken| taken.contested)?;

@@ -112,7 +112,7 @@ impl Kind for PodKind {
             let standing = self.context.nodes.standing(&pod.node);
             matches!(standing, Standing::Unselected | Standing::LeasedByAnother)
         };
-        (self.context.nodes.addresses).observe_pod(&mut pod.addresses, object, is_anothers)
+        (self.context.nodes.addresses).observe_pod(key, &mut pod.addresses, object, is_anothers)
     }
 
     fn forget(&mut self, key: &Arc<str>) {
