@@ -9,6 +9,7 @@ use super::run::resize;
 use crate::Error;
 use crate::released::{in_released_form, with_progress};
 
+#[deprecated(note = "use the `kwok` crate, which reports progress as events")]
 #[allow(deprecated)]
 pub async fn scale(
     client: &Client,
@@ -23,6 +24,7 @@ pub async fn scale(
 impl Blueprint {
     /// Takes the last KwokctlResource called `resource`, or else the built-in one, and edits its
     /// parameters with each jq program of `params` in turn.
+    #[deprecated(note = "use the `kwok` crate, whose errors have a kind and a hint")]
     pub fn new(
         config: &Config,
         resource: &str,
@@ -32,6 +34,7 @@ impl Blueprint {
         Self::compile(config, resource, params, naming).map_err(in_released_form)
     }
 
+    #[deprecated(note = "use the `kwok` crate, whose errors have a kind and a hint")]
     pub fn check_replicas(&self, replicas: u64) -> Result<(), Error> {
         (self.validate_replicas(replicas)).map_err(|error| in_released_form(error.into()))
     }
