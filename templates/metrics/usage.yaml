@@ -1,4 +1,4 @@
-# Each container of a pod uses what the pod's annotations say.
+# Usage for pods that no rule of the user's covers. It is per container, so a pod with two uses twice as much.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: ClusterResourceUsage
 metadata:
@@ -6,11 +6,12 @@ metadata:
 spec:
   usages:
   - usage:
+      # `map` only gives the annotation's key a name. Without the annotation, a container idles.
       cpu:
         expression: >-
-          Quantity(!("kwok.x-k8s.io/usage-cpu" in pod.metadata.annotations) ? "1m"
-          : pod.metadata.annotations["kwok.x-k8s.io/usage-cpu"])
+          ["kwok.x-k8s.io/usage-cpu"].map(key,
+          Quantity(key in pod.metadata.annotations ? pod.metadata.annotations[key] : "1m"))[0]
       memory:
         expression: >-
-          Quantity(!("kwok.x-k8s.io/usage-memory" in pod.metadata.annotations) ? "1Mi"
-          : pod.metadata.annotations["kwok.x-k8s.io/usage-memory"])
+          ["kwok.x-k8s.io/usage-memory"].map(key,
+          Quantity(key in pod.metadata.annotations ? pod.metadata.annotations[key] : "1Mi"))[0]

@@ -10,12 +10,11 @@ use kwok_cluster::artifacts::{
 
 use crate::block_on;
 
-/// Where components are kept between runs: `KWOK_TEST_CACHE`, or `~/.cache/kwok-rs-tests`.
+/// Where components are kept between runs: `KWOK_TEST_CACHE`, or `kwok-rs-tests` in the user's cache directory.
 pub fn cache_dir() -> PathBuf {
     let in_home = || {
-        std::env::home_dir()
-            .unwrap_or_else(std::env::temp_dir)
-            .join(".cache/kwok-rs-tests")
+        let directories = directories::BaseDirs::new().expect("a home directory");
+        directories.cache_dir().join("kwok-rs-tests")
     };
     std::env::var_os("KWOK_TEST_CACHE").map_or_else(in_home, PathBuf::from)
 }

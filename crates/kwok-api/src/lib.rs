@@ -5,7 +5,6 @@ pub mod addresses;
 #[doc(hidden)]
 pub mod atomic;
 pub mod config;
-mod decode;
 mod diagnostic;
 mod document;
 pub mod duration;
@@ -28,8 +27,8 @@ pub mod shell;
 pub mod stage;
 pub mod yaml;
 
-pub use decode::{UnknownField, nearest};
 pub use diagnostic::{Diagnostic, Severity};
+pub use document::decode::{UnknownField, nearest};
 pub use document::{Document, Origin};
 #[doc(hidden)]
 pub use error::Context;

@@ -28,7 +28,7 @@ impl FromStr for ClusterName {
         if safe {
             return Ok(Self(name.to_owned()));
         }
-        Err(Error::new(format!("{name:?} cannot be a cluster's name")).hint(format!(
+        Err(Error::of(kwok_api::ErrorKind::Input, format!("{name:?} cannot be a cluster's name")).hint(format!(
             "use up to {MAX_NAME_LENGTH} letters, digits, '.', '_' and '-', starting with a letter or digit"
         )))
     }
@@ -60,10 +60,11 @@ impl WorkDir {
     pub fn at(path: PathBuf) -> Result<Self> {
         // Components get their paths in YAML files and text arguments.
         if path.to_str().is_none() {
-            return Err(
-                Error::new(format!("the work directory {path:?} is not valid UTF-8"))
-                    .hint("set KWOK_WORKDIR to another directory"),
-            );
+            return Err(Error::of(
+                kwok_api::ErrorKind::Input,
+                format!("the work directory {path:?} is not valid UTF-8"),
+            )
+            .hint("set KWOK_WORKDIR to another directory"));
         }
         Ok(Self(path))
     }

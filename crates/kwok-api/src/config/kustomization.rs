@@ -1,16 +1,26 @@
 //! Builds a kustomization directory. One that only lists local resources is read here, which keeps
 //! line numbers; any other is handed to `kubectl kustomize`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use crate::{Diagnostic, Document};
+use crate::{Diagnostic, Document, yaml};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-const LISTS: [&str; 2] = ["bases", "resources"];
 const INERT: [&str; 3] = ["apiVersion", "kind", "metadata"];
+
+#[derive(Deserialize)]
+#[serde(expecting = "a mapping")]
+struct Kustomization {
+    bases: Option<Vec<String>>,
+    resources: Option<Vec<String>>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
+}
 
 pub(super) fn build(directory: &Path) -> Result<Vec<Document>, Diagnostic> {
     build_within(directory, &[])
@@ -31,32 +41,25 @@ fn build_within(directory: &Path, parents: &[PathBuf]) -> Result<Vec<Document>, 
         Diagnostic::error(label, "the directory has no kustomization.yaml")
             .hint("name the files themselves, or list them under `resources` in such a file")
     })?;
+    let label = file.display().to_string();
+    let opened = std::fs::File::open(&file).map_err(|error| super::unreadable(&label, &error))?;
     let mut documents = Vec::new();
-    for kustomization in super::read_file(&file)? {
-        let Some(fields) = kustomization.value.as_object() else {
-            return Err(kustomization.error("", "a kustomization must be a mapping"));
-        };
-        let is_plain = |key: &&String| LISTS.contains(&&***key) || INERT.contains(&&***key);
-        if let Some(field) = fields.keys().find(|key| !is_plain(key)) {
-            return build_with_kubectl(directory, &kustomization, field);
+    for found in yaml::read_typed::<Kustomization>(&super::read_bytes(opened, &label)?, &label)? {
+        if let Some(field) = found.others.keys().find(|key| !INERT.contains(&&***key)) {
+            return build_with_kubectl(directory, &file, field);
         }
-        for list in LISTS {
-            let entries = match &kustomization.value[list] {
-                Value::Array(entries) => entries,
-                Value::Null => continue,
-                _ => return Err(kustomization.error(list, "expected a list of paths")),
-            };
-            for (index, entry) in entries.iter().enumerate() {
-                match entry.as_str().map(|entry| directory.join(entry)) {
-                    Some(path) if path.is_dir() => documents.extend(build_within(&path, &parents)?),
-                    Some(path) if path.exists() => documents.extend(super::read_file(&path)?),
+        for (list, entries) in [("bases", found.bases), ("resources", found.resources)] {
+            for (index, entry) in entries.into_iter().flatten().enumerate() {
+                match directory.join(&entry) {
+                    path if path.is_dir() => documents.extend(build_within(&path, &parents)?),
+                    path if path.exists() => documents.extend(super::read_file(&path)?),
                     _ => {
-                        let message = format!("{entry} is not a local file or directory");
-                        return Err(kustomization
-                            .error(format!("{list}[{index}]"), message)
-                            .hint(
-                                "for remote resources, pipe `kubectl kustomize` to `--config -`",
-                            ));
+                        let message = format!("{entry:?} is not a local file or directory");
+                        let way_out =
+                            "for remote resources, pipe `kubectl kustomize` to `--config -`";
+                        return Err(
+                            error_at(&file, &format!("{list}[{index}]"), message).hint(way_out)
+                        );
                     }
                 }
             }
@@ -65,9 +68,17 @@ fn build_within(directory: &Path, parents: &[PathBuf]) -> Result<Vec<Document>, 
     Ok(documents)
 }
 
+/// Finds a field's line, which only a message needs.
+fn error_at(file: &Path, field: &str, message: String) -> Diagnostic {
+    match super::read_file(file).unwrap_or_default().first() {
+        Some(document) => document.error(field, message),
+        None => Diagnostic::error(file.display().to_string(), message),
+    }
+}
+
 fn build_with_kubectl(
     directory: &Path,
-    kustomization: &Document,
+    file: &Path,
     field: &str,
 ) -> Result<Vec<Document>, Diagnostic> {
     let output = Command::new("kubectl")
@@ -77,7 +88,7 @@ fn build_with_kubectl(
         .output()
         .map_err(|error| {
             let message = format!("`{field}` needs `kubectl kustomize`, which cannot run: {error}");
-            (kustomization.error(field, message))
+            error_at(file, field, message)
                 .hint("put kubectl on PATH, or pipe the built kustomization to `--config -`")
         })?;
     let label = format!("kubectl kustomize {}", directory.display());

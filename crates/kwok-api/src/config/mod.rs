@@ -47,10 +47,16 @@ pub struct Config {
     pub warnings: Vec<Diagnostic>,
 }
 
+/// The user's home directory, if there is one.
+#[doc(hidden)]
+pub fn home_dir() -> Option<PathBuf> {
+    directories::BaseDirs::new().map(|directories| directories.home_dir().to_owned())
+}
+
 /// `$KWOK_WORKDIR`, else `~/.kwok`, else `kwok` in the temporary directory.
 pub fn workdir() -> PathBuf {
     let named = std::env::var_os("KWOK_WORKDIR").filter(|path| !path.is_empty());
-    let path = match (named, std::env::home_dir()) {
+    let path = match (named, home_dir()) {
         (Some(path), _) => expand_home(path),
         (None, Some(home)) => home.join(".kwok"),
         (None, None) => std::env::temp_dir().join("kwok"),
@@ -61,7 +67,7 @@ pub fn workdir() -> PathBuf {
 /// Replaces a leading `~`, which shells leave alone in `--flag=~/file`.
 pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
-    match (path.strip_prefix("~"), std::env::home_dir()) {
+    match (path.strip_prefix("~"), home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
     }
@@ -117,12 +123,17 @@ fn read_file(path: &Path) -> Result<Vec<Document>, Diagnostic> {
     read_stream(file, &label)
 }
 
-fn read_stream(stream: impl Read, label: &str) -> Result<Vec<Document>, Diagnostic> {
+/// One byte more than a file may have, so that a reader can refuse it.
+fn read_bytes(stream: impl Read, label: &str) -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
     (stream.take(yaml::MAX_BYTES as u64 + 1))
         .read_to_end(&mut bytes)
         .map_err(|error| unreadable(label, &error))?;
-    let documents = yaml::read_documents(&bytes, label)?;
+    Ok(bytes)
+}
+
+fn read_stream(stream: impl Read, label: &str) -> Result<Vec<Document>, Diagnostic> {
+    let documents = yaml::read_documents(&read_bytes(stream, label)?, label)?;
     Ok(documents
         .into_iter()
         .flat_map(Document::into_items)

@@ -13,7 +13,7 @@ use super::{MAX_ALIAS_BYTES, MAX_DEPTH, SyntaxError, scalar};
 /// A document and the bytes that it came from.
 pub(super) type Spanned = (Value, Range<usize>);
 
-pub(super) fn parser(text: &str, mut options: Options) -> Parser<'_, StrInput<'_>> {
+fn parser(text: &str, mut options: Options) -> Parser<'_, StrInput<'_>> {
     options.set_emit_comments(false);
     Parser::new_from_str_with_options(text, options)
 }

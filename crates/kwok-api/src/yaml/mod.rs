@@ -2,12 +2,12 @@
 
 mod build;
 mod emit;
-pub(crate) mod positions;
 mod scalar;
 mod text;
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use emit::{to_stream, to_string, write_document};
@@ -53,6 +53,44 @@ pub fn read_documents(bytes: &[u8], label: &str) -> Result<Vec<Document>, Diagno
         return Err(too_large(label));
     }
     read_fragment(decode_text(bytes, label)?, label, 1)
+}
+
+/// Reads every document of a file that is no Kubernetes object and has one fixed shape, `T`. Only YAML 1.2's
+/// scalars apply, and unknown fields are up to `T`.
+#[doc(hidden)]
+pub fn read_typed<T: DeserializeOwned>(bytes: &[u8], label: &str) -> Result<Vec<T>, Diagnostic> {
+    if bytes.len() > MAX_BYTES {
+        return Err(too_large(label));
+    }
+    let source = Source {
+        label: label.to_owned(),
+        text: decode_text(bytes, label)?,
+        first_line: 1,
+    };
+    let place = |error: serde_yaml::Error| {
+        let message = error.to_string();
+        let Some(at) = error.location() else {
+            return Diagnostic::error(label, message);
+        };
+        let (line, column) = (at.line(), at.column());
+        let message = message.replacen(&format!(" at line {line} column {column}"), "", 1);
+        let column = column.saturating_sub(1);
+        explain(
+            &source,
+            SyntaxError {
+                line,
+                column,
+                message,
+            },
+        )
+    };
+    serde_yaml::Deserializer::from_str(&source.text)
+        .filter_map(|document| {
+            serde::Deserialize::deserialize(document)
+                .map_err(place)
+                .transpose()
+        })
+        .collect()
 }
 
 /// Reads the documents in a piece of a larger file that begins at line `first_line`.

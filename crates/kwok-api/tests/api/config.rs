@@ -89,4 +89,41 @@ fn directories_are_kustomizations() {
     );
     let error = config::read(root.path().join("top")).unwrap_err();
     assert_eq!(error.message(), "the kustomization includes itself");
+
+    let read = |text: &str| {
+        write(root.path(), "base/kustomization.yaml", text);
+        config::read(root.path().join("base"))
+    };
+    for (text, count) in [
+        ("", 0),
+        ("resources:\n", 0),
+        (
+            "\u{feff}---\r\nkind: Kustomization\r\nbases: [a.yaml]\r\n---\r\n",
+            1,
+        ),
+        ("{\n\t\"resources\": [\"a.yaml\"]\n}", 1),
+    ] {
+        assert_eq!(read(text).unwrap().len(), count, "{text}");
+    }
+    for (text, line, words) in [
+        ("# Ours\nresources: a.yaml\n", 2, "expected a sequence"),
+        (
+            "resources:\n- a.yaml\n- {path: b}\n",
+            3,
+            "expected a string",
+        ),
+        ("resources:\n- a.yaml\n- gone.yaml\n", 3, "not a local file"),
+        ("resources:\n\t- a.yaml\n", 2, "a tab"),
+        ("- a.yaml\n", 1, "expected a mapping"),
+    ] {
+        let error = read(text).unwrap_err();
+        assert!(
+            error.label().ends_with("base/kustomization.yaml"),
+            "{error}"
+        );
+        assert!(
+            error.line() == Some(line) && error.message().contains(words),
+            "{error}"
+        );
+    }
 }

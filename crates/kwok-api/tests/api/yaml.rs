@@ -79,7 +79,8 @@ fn utf16_is_decoded_across_chunks() {
     let text = format!("\u{feff}a: {}\r\n", "😀".repeat(100_000));
     let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(values(&bytes), [json!({"a": "😀".repeat(100_000)})]);
-    assert!(failure(&bytes[..bytes.len() - 1]).contains("middle of a character"));
+    let halved = yaml::decode_text(&bytes[..bytes.len() - 1], "f").unwrap();
+    assert!(halved.ends_with("😀\n\u{fffd}"));
 }
 
 #[test]

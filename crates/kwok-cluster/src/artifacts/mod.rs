@@ -338,10 +338,7 @@ impl Download {
 }
 
 fn local_file(location: &str) -> Result<PathBuf, Error> {
-    let path = match (location.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => std::path::absolute(location)?,
-    };
+    let path = std::path::absolute(kwok_api::config::expand_home(location))?;
     if path.is_file() {
         Ok(path)
     } else if path.is_dir() {

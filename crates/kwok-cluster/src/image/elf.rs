@@ -1,12 +1,16 @@
 //! What an executable needs beside itself in order to run.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PT_INTERP: u64 = 3;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, ReadCache};
+
 /// Before 2.34, glibc opens these by name when it resolves a host.
 const RESOLVERS: [&str; 3] = ["libnss_files.so.2", "libnss_dns.so.2", "libresolv.so.2"];
 
@@ -18,8 +22,8 @@ pub(super) struct Linkage {
 
 pub(super) fn linkage(executable: &Path) -> io::Result<Linkage> {
     // `ldd` will not do: it calls a Go program that needs a loader but no library "statically linked".
-    let loader = loader(&File::open(executable)?)
-        .ok_or_else(|| io::Error::other("it is not a 64-bit Linux executable"))?;
+    let loader = loader(File::open(executable)?)
+        .map_err(|_| io::Error::other("it is not a 64-bit Linux executable"))?;
     let Some(loader) = loader else {
         return Ok(Linkage::default());
     };
@@ -68,42 +72,15 @@ pub(super) fn linkage(executable: &Path) -> io::Result<Linkage> {
     })
 }
 
-/// `None` if it is not a 64-bit ELF file; `Some(None)` if it is one that names no loader.
-fn loader(file: &File) -> Option<Option<PathBuf>> {
-    let bytes = |offset: u64, length: usize| {
-        let mut bytes = vec![0; length];
-        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
-    };
-    let big_endian = match bytes(0, 6)?[..] {
-        [0x7f, b'E', b'L', b'F', 2, order] => order == 2,
-        _ => return None,
-    };
-    let number = |offset: u64, length: usize| {
-        let mut bytes = bytes(offset, length)?;
-        if !big_endian {
-            bytes.reverse();
-        }
-        Some(
-            bytes
-                .into_iter()
-                .fold(0, |number, byte| number << 8 | u64::from(byte)),
-        )
-    };
-    let (table, entry_size, entries) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
-    for index in 0..entries {
-        let entry = table.checked_add(index * entry_size)?;
-        if number(entry, 4)? == PT_INTERP {
-            let name = bytes(
-                number(entry + 8, 8)?,
-                number(entry + 32, 8)?.min(4096) as usize,
-            )?;
-            return Some(Some(
-                std::str::from_utf8(&name)
-                    .ok()?
-                    .trim_end_matches('\0')
-                    .into(),
-            ));
+/// The loader that a 64-bit ELF file names, if any.
+fn loader(file: File) -> object::Result<Option<PathBuf>> {
+    let data = &ReadCache::new(file);
+    let header = FileHeader64::<Endianness>::parse(data)?;
+    let endian = header.endian()?;
+    for segment in header.program_headers(endian, data)? {
+        if let Some(name) = segment.interpreter(endian, data)? {
+            return Ok(Some(OsStr::from_bytes(name).into()));
         }
     }
-    Some(None)
+    Ok(None)
 }

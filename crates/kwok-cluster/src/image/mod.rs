@@ -58,10 +58,10 @@ impl Recipe {
     /// Adds the executable `source` as `path`, with the loader and libraries that it needs.
     pub fn program(&mut self, source: &Path, path: &str) -> Result<()> {
         let linkage = elf::linkage(source).map_err(|error| {
-            Error::new(format!(
-                "cannot put {} into an image: {error}",
-                source.display()
-            ))
+            Error::of(
+                kwok_api::ErrorKind::Unsupported,
+                format!("cannot put {} into an image: {error}", source.display()),
+            )
             .hint("name a Linux executable or an image for it, or use --runtime binary")
         })?;
         self.items

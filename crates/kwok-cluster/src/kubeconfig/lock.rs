@@ -12,9 +12,9 @@ use super::{Error, directory_of, io_error};
 
 /// kubectl's lock files are empty. Ours say so and are also held with `flock`, so one left by `kill -9` can be told.
 pub(super) const MARK: &str = "kwokctl\n";
-const FOREIGN_PATIENCE: Duration = Duration::from_secs(10);
+const FOREIGN_LIMIT: Duration = Duration::from_secs(10);
 /// Another kwokctl that is alive will finish, however busy the disk is.
-const OWN_PATIENCE: Duration = Duration::from_secs(120);
+const OWN_LIMIT: Duration = Duration::from_secs(120);
 
 pub(super) struct Lock {
     path: PathBuf,
@@ -40,8 +40,8 @@ impl Lock {
                 Holder::Gone | Holder::Kwokctl => foreign_since = None,
                 Holder::Foreign => foreign_since = foreign_since.or(Some(Instant::now())),
             }
-            if foreign_since.is_some_and(|since| since.elapsed() > FOREIGN_PATIENCE)
-                || started.elapsed() > OWN_PATIENCE
+            if foreign_since.is_some_and(|since| since.elapsed() > FOREIGN_LIMIT)
+                || started.elapsed() > OWN_LIMIT
             {
                 return Err(Error::Locked(path));
             }

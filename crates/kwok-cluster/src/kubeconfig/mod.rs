@@ -10,6 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
+use kwok_api::config::{expand_home, home_dir};
 use kwok_api::{ErrorKind, atomic};
 use serde_json::{Value, json};
 
@@ -117,16 +118,11 @@ impl UserKubeconfig {
     /// `flag` is `--kubeconfig`; without it, `KUBECONFIG` and then `~/.kube/config`. Either may be a list.
     /// `None` means that nothing is to be edited: the flag is empty, or there is no home directory.
     pub fn locate(flag: Option<&OsStr>) -> Option<Self> {
-        let home = std::env::home_dir();
         let variable = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
         let Some(list) = flag.or(variable.as_deref()) else {
-            return Self::from_files(vec![home?.join(".kube/config")]);
+            return Self::from_files(vec![home_dir()?.join(".kube/config")]);
         };
-        let expand = |path: PathBuf| match (path.strip_prefix("~"), &home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => path,
-        };
-        Self::from_files(std::env::split_paths(list).map(expand).collect())
+        Self::from_files(std::env::split_paths(list).map(expand_home).collect())
     }
 
     /// `None` if no file is left once empty names and devices such as `/dev/null` are dropped.

@@ -127,10 +127,9 @@ impl Runtime for Binary {
         if self.process(name).is_some() {
             return Ok(());
         }
-        let binary = component
-            .binary
-            .as_ref()
-            .ok_or_else(|| Error::new(format!("{name} has no binary")))?;
+        let binary = component.binary.as_ref().ok_or_else(|| {
+            Error::of(kwok_api::ErrorKind::Input, format!("{name} has no binary"))
+        })?;
         for dir in ["bin", "logs", "pids"] {
             files::create_private_dir(&self.layout.join(dir))?;
         }

@@ -39,7 +39,11 @@ pub(super) fn variable(name: &str) -> Option<String> {
 
 impl DockerConfig {
     pub(super) fn from_env() -> Self {
-        let in_home = || std::env::home_dir().unwrap_or_default().join(".docker");
+        let in_home = || {
+            kwok_api::config::home_dir()
+                .unwrap_or_default()
+                .join(".docker")
+        };
         Self::read(variable("DOCKER_CONFIG").map_or_else(in_home, PathBuf::from))
     }
 
@@ -76,8 +80,11 @@ impl DockerConfig {
                 let host = meta["Endpoints"]["docker"]["Host"]
                     .as_str()
                     .ok_or_else(|| {
-                        Error::new(format!("the Docker context {name:?} does not exist"))
-                            .hint("choose one with `docker context use`")
+                        Error::of(
+                            kwok_api::ErrorKind::NotFound,
+                            format!("the Docker context {name:?} does not exist"),
+                        )
+                        .hint("choose one with `docker context use`")
                     })?;
                 (
                     host.to_owned(),

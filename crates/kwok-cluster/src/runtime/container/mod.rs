@@ -4,10 +4,12 @@ mod call;
 mod cli;
 mod dialect;
 mod docker;
+mod docker_body;
 mod docker_config;
 mod engine;
 mod images;
 mod replies;
+mod resources;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -26,8 +28,8 @@ use self::call::Call;
 use self::dialect::{DIALECTS, DOCKER, Dialect};
 use self::docker_config::{DockerConfig, Endpoint};
 use self::engine::{Engine, Streams, Unusable};
-use self::replies::{Container, Info, Labels, Status};
-use self::spec::{OWNER, REVISION, Restart, Spec};
+use self::replies::{Container, Info, Status};
+use self::spec::{REVISION, Restart, Spec};
 use super::volumes::{self, Sharing};
 use super::{Isolation, LogMode, Program, Runtime, State};
 use crate::artifacts::{Artifacts, Need};
@@ -102,69 +104,6 @@ impl Containers {
         self.info.get_or_try_init(ask).await
     }
 
-    fn owns(&self, labels: &Labels) -> bool {
-        labels.get(OWNER) == Some(&spec::owner(&self.layout))
-    }
-
-    /// The container that has the component's name, whoever made it.
-    async fn named_like(&self, component: &str) -> Result<Option<Container>> {
-        self.info().await?;
-        let container = self
-            .engine
-            .inspect(&self.layout.container(component))
-            .await?;
-        Ok(container.map(|container| Container::parse(&container, jiff::Timestamp::now())))
-    }
-
-    async fn container(&self, component: &str) -> Result<Option<Container>> {
-        Ok(self
-            .named_like(component)
-            .await?
-            .filter(|container| self.owns(&container.labels)))
-    }
-
-    async fn ensure_network(&self) -> Result<()> {
-        let _lock = self.network_lock.lock().await;
-        let name = self.layout.project();
-        match self.engine.network_labels(&name).await? {
-            None => {
-                self.engine
-                    .create_network(&name, &spec::cluster_labels(&self.layout, self.dialect))
-                    .await
-            }
-            Some(labels) if labels.contains_key(OWNER) && !self.owns(&labels) => {
-                Err(self.name_is_taken("network", &name))
-            }
-            // One that the user made beforehand is used, and left.
-            Some(_) => Ok(()),
-        }
-    }
-
-    fn owner_label(&self) -> String {
-        format!("{OWNER}={}", spec::owner(&self.layout))
-    }
-
-    /// The names of the cluster's engine volumes.
-    async fn volumes(&self) -> Result<Vec<String>> {
-        let mut names = self.engine.list_volumes(&self.owner_label()).await?;
-        // These get removed, so an engine's filter is not the only guard.
-        names.retain(|name| name.starts_with(&self.layout.container("")));
-        Ok(names)
-    }
-
-    /// Makes what a container needs before it can be created.
-    async fn prepare(&self, component: &Component, spec: &Spec) -> Result<()> {
-        spec::link_mounts(&self.layout, component, self.dialect)?;
-        for name in spec.volumes() {
-            let known = self.volumes().await?;
-            if !known.iter().any(|known| known == name) {
-                let labels = spec::cluster_labels(&self.layout, self.dialect);
-                self.engine.create_volume(name, &labels).await?;
-            }
-        }
-        self.ensure_network().await
-    }
-
     async fn copy_log(
         &self,
         component: &Component,
@@ -181,43 +120,6 @@ impl Containers {
         }
         let name = self.layout.container(&component.name);
         self.engine.logs(&name, mode, streams, out).await
-    }
-
-    fn name_is_taken(&self, kind: &str, name: &str) -> Error {
-        Error::of(
-            ErrorKind::AlreadyExists,
-            format!(
-                "the {kind} {name} exists and does not belong to the cluster in {}",
-                self.layout.dir().display()
-            ),
-        )
-        .hint(format!(
-            "choose another --name, or remove it with `{} {kind} rm {name}`",
-            self.dialect.executable
-        ))
-    }
-
-    /// Returns whether there was nothing to remove.
-    async fn sweep(&self) -> Result<bool> {
-        let containers = self.engine.list(&self.owner_label()).await?;
-        join_all(containers.iter().map(|id| self.engine.remove(id)))
-            .await
-            .into_iter()
-            .collect::<Result<()>>()?;
-        let volumes = self.volumes().await?;
-        for volume in &volumes {
-            self.engine.remove_volume(volume).await?;
-        }
-        let network = self.layout.project();
-        let has_network = self
-            .engine
-            .network_labels(&network)
-            .await?
-            .is_some_and(|labels| self.owns(&labels));
-        if has_network {
-            self.engine.remove_network(&network).await?;
-        }
-        Ok(containers.is_empty() && volumes.is_empty() && !has_network)
     }
 
     fn describe_each(

@@ -248,5 +248,5 @@ fn owning_user(layout: &Layout, component: &Component, info: &Info) -> String {
 fn is_system_path(path: &Path) -> bool {
     SYSTEM_TREES.iter().any(|tree| path.starts_with(tree))
         || path.components().count() <= 2
-        || std::env::home_dir().is_some_and(|home| home.starts_with(path))
+        || kwok_api::config::home_dir().is_some_and(|home| home.starts_with(path))
 }

@@ -4,6 +4,7 @@ mod nerdctl;
 
 use serde_json::json;
 
+use super::spec::OWNER;
 use super::*;
 use crate::WorkDir;
 

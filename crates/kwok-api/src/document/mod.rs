@@ -3,14 +3,16 @@
 //! A field path is written as in Kubernetes' own messages: `spec.steps[0].patch.template`. Keys
 //! that hold dots need no quoting. The empty path is the document itself.
 
+pub(crate) mod decode;
+mod positions;
+
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::yaml::positions::{Node, Place, Scalar, step};
-use crate::{Diagnostic, Severity, UnknownField, decode};
+use self::positions::{Node, Place, Scalar, step};
+use crate::{Diagnostic, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Document {
@@ -166,25 +168,11 @@ impl Document {
             }
             let mut origin = self.origin.clone();
             if let Provenance::Text { prefix, .. } = &mut origin.0 {
-                *prefix = decode::join(prefix, &format!("items[{index}]"));
+                *prefix = join(prefix, &format!("items[{index}]"));
             }
             documents.extend(Document { value, origin }.into_items());
         }
         documents
-    }
-
-    /// Reads the document as `T`. Quoted numbers and booleans, unquoted text that looks like a
-    /// number, null fields and keys in the wrong case are accepted. The top-level `apiVersion`,
-    /// `kind`, `metadata` and `status` are never reported as unknown.
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<(T, Vec<UnknownField>), Diagnostic> {
-        decode::decode(self)
-    }
-
-    /// As [`decode`](Self::decode), with a warning for each unknown field.
-    pub fn decode_warning<T: DeserializeOwned>(&self) -> Result<(T, Vec<Diagnostic>), Diagnostic> {
-        let (decoded, unknown) = self.decode()?;
-        let warnings = unknown.iter().map(|field| field.warning(self)).collect();
-        Ok((decoded, warnings))
     }
 
     /// An error at the field `path`, or at the nearest field above it that is written.
@@ -252,6 +240,14 @@ impl Document {
             (own == merged, own.is_some())
         };
         parts.iter().max_by_key(rank).unwrap_or(self)
+    }
+}
+
+fn join(path: &str, key: &str) -> String {
+    if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}.{key}")
     }
 }
 

@@ -1,30 +1,32 @@
 //! Where each field of a document is written. Built only when a message needs it.
 
-use serde_saphyr::granit_parser::{Event, Options, ScalarStyle, Span};
+use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Span};
 
 /// A line (from 1) and a column (from 0), relative to the document's text.
-pub(crate) type Place = (usize, usize);
+pub(super) type Place = (usize, usize);
 
 #[derive(Debug)]
-pub(crate) struct Node {
+pub(super) struct Node {
     /// Where the key is, or the item itself in a list.
-    pub(crate) place: Place,
-    pub(crate) scalar: Option<Scalar>,
+    pub(super) place: Place,
+    pub(super) scalar: Option<Scalar>,
     /// Keys, or `[0]`, `[1]` and so on for a list.
     children: Vec<(String, Node)>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Scalar {
-    pub(crate) text: String,
-    pub(crate) start: Place,
-    pub(crate) is_block: bool,
+pub(super) struct Scalar {
+    pub(super) text: String,
+    pub(super) start: Place,
+    pub(super) is_block: bool,
 }
 
 impl Node {
     /// The first document of `text`, which has been read within the nesting limit before.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut events = super::build::parser(text, Options::default()).map_while(Result::ok);
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let mut options = Options::default();
+        options.set_emit_comments(false);
+        let mut events = Parser::new_from_str_with_options(text, options).map_while(Result::ok);
         let first = events.find(|(event, _)| event.is_node())?;
         Some(Self::read(first, &mut events))
     }
@@ -73,7 +75,7 @@ impl Node {
     }
 
     /// The deepest node on `path`, and whether that is the end of the path.
-    pub(crate) fn find(&self, path: &str) -> (&Self, bool) {
+    pub(super) fn find(&self, path: &str) -> (&Self, bool) {
         if path.is_empty() {
             return (self, true);
         }
@@ -86,7 +88,7 @@ impl Node {
 }
 
 /// What is left of `path` after `key`. Keys may hold dots, so a path is read against real keys.
-pub(crate) fn step<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+pub(super) fn step<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     let rest = path.strip_prefix(key)?;
     if rest.is_empty() || rest.starts_with('[') {
         Some(rest)

@@ -7,7 +7,8 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use serde_json::{Map, Value};
 
-use crate::{Diagnostic, Document};
+use super::{Document, join};
+use crate::Diagnostic;
 
 const ENVELOPE: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 
@@ -56,17 +57,23 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-pub(crate) fn join(path: &str, key: &str) -> String {
-    if path.is_empty() {
-        key.to_owned()
-    } else {
-        format!("{path}.{key}")
+impl Document {
+    /// Reads the document as `T`. Quoted numbers and booleans, unquoted text that looks like a
+    /// number, null fields and keys in the wrong case are accepted. The top-level `apiVersion`,
+    /// `kind`, `metadata` and `status` are never reported as unknown.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<(T, Vec<UnknownField>), Diagnostic> {
+        decode(self)
+    }
+
+    /// As [`decode`](Self::decode), with a warning for each unknown field.
+    pub fn decode_warning<T: DeserializeOwned>(&self) -> Result<(T, Vec<Diagnostic>), Diagnostic> {
+        let (decoded, unknown) = self.decode()?;
+        let warnings = unknown.iter().map(|field| field.warning(self)).collect();
+        Ok((decoded, warnings))
     }
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(
-    document: &Document,
-) -> Result<(T, Vec<UnknownField>), Diagnostic> {
+fn decode<T: DeserializeOwned>(document: &Document) -> Result<(T, Vec<UnknownField>), Diagnostic> {
     let unknown = RefCell::new(Vec::new());
     let root = Field {
         value: &document.value,
