@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use kwok_api::ErrorKind;
 
-use super::{Request, SOURCE_VARIABLE, Source};
+use super::SOURCE_VARIABLE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -64,29 +64,6 @@ impl Error {
         Self::Location {
             location: location.to_owned(),
             reason: reason.to_string(),
-        }
-    }
-
-    pub(super) fn unavailable(request: &Request, tried: Vec<String>, pin: Option<Source>) -> Self {
-        let name = request.program.name;
-        let wanted = match request.floor() {
-            Some((major, minor)) => format!("{name} {major}.{minor} or later"),
-            None => format!("{name} {}", request.version),
-        };
-        let variable = request.program.variable;
-        let hint = match pin {
-            Some(_) => format!(
-                "unset {SOURCE_VARIABLE} to allow the other sources, or set {variable} to a path or URL"
-            ),
-            None => format!(
-                "put {name} on PATH, set {variable} to a path or URL, set HTTPS_PROXY if this network needs a proxy, \
-                 or install micromamba"
-            ),
-        };
-        Self::Unavailable {
-            wanted,
-            tried,
-            hint,
         }
     }
 }

@@ -9,6 +9,7 @@ mod download;
 mod error;
 mod need;
 mod program;
+mod release_urls;
 mod released;
 #[cfg(test)]
 mod tests;
@@ -177,7 +178,7 @@ impl Artifacts {
         {
             return self.cache.identify(request.program, path).await;
         }
-        Err(Error::unavailable(request, tried, self.pin))
+        Err(unavailable(request, tried, self.pin))
     }
 
     /// Says what [`Self::get`] would do, and changes nothing.
@@ -210,7 +211,7 @@ impl Artifacts {
                 }
                 match self.pin {
                     Some(Source::Local) => {
-                        return Err(Error::unavailable(request, tried, self.pin));
+                        return Err(unavailable(request, tried, self.pin));
                     }
                     Some(Source::Conda) => return conda::preview(&cache, request),
                     Some(Source::Release) | None => request.release()?,
@@ -334,6 +335,30 @@ impl Download {
             member: member.map(str::to_owned),
             companions: program.companions,
         }))
+    }
+}
+
+/// Says what was tried, and what else could be.
+fn unavailable(request: &Request, tried: Vec<String>, pin: Option<Source>) -> Error {
+    let name = request.program.name;
+    let wanted = match request.floor() {
+        Some((major, minor)) => format!("{name} {major}.{minor} or later"),
+        None => format!("{name} {}", request.version),
+    };
+    let variable = request.program.variable;
+    let hint = match pin {
+        Some(_) => format!(
+            "unset {SOURCE_VARIABLE} to allow the other sources, or set {variable} to a path or URL"
+        ),
+        None => format!(
+            "put {name} on PATH, set {variable} to a path or URL, set HTTPS_PROXY if this network needs a proxy, \
+                 or install micromamba"
+        ),
+    };
+    Error::Unavailable {
+        wanted,
+        tried,
+        hint,
     }
 }
 

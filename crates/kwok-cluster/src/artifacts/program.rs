@@ -8,7 +8,6 @@ use kwok_api::kwokctl::policy::Distribution;
 use semver::Version;
 
 use super::Error;
-use super::download::{Checksum, Download, parse_url};
 use super::version::Wanted;
 
 /// A program and how it is distributed. In the patterns, `{n}` is the version without its `v`.
@@ -17,11 +16,11 @@ pub struct Program {
     /// The name of the executable.
     pub name: &'static str,
     pub(super) version_args: &'static [&'static str],
-    fit: Fit,
-    release_prefix: &'static str,
-    release_file: &'static str,
+    pub(super) fit: Fit,
+    pub(super) release_prefix: &'static str,
+    pub(super) release_file: &'static str,
     /// The file beside the release that holds its SHA-256.
-    checksum_file: &'static str,
+    pub(super) checksum_file: &'static str,
     /// Taken out of the same archive, so that it is downloaded once.
     pub(super) companions: &'static [&'static str],
     pub(super) conda_package: &'static str,
@@ -33,7 +32,7 @@ pub struct Program {
 
 /// Which versions can stand in for the wanted one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fit {
+pub(super) enum Fit {
     SameMinor,
     /// One minor either way, which is what kubectl supports.
     ClientSkew,
@@ -204,15 +203,6 @@ impl Request {
         }
     }
 
-    /// The user's location or else the release's URL, as `get artifacts` prints it.
-    pub fn url(&self) -> Result<String, Error> {
-        if let Some(location) = self.explicit() {
-            return Ok(location.to_owned());
-        }
-        let Download { url, member, .. } = self.release()?;
-        Ok(member.map_or_else(|| url.to_string(), |member| format!("{url}#{member}")))
-    }
-
     /// The full version of the release that this asks for: `1.33` gives a known patch of 1.33.
     pub fn release_version(&self) -> Result<Version, Error> {
         Ok(self.wanted()?.release())
@@ -277,45 +267,6 @@ impl Request {
                 }
             }
     }
-
-    pub(super) fn release(&self) -> Result<Download, Error> {
-        let program = self.program;
-        let number = self.wanted()?.release().to_string();
-        let fill = |pattern: &str| {
-            pattern
-                .replace("{n}", &number)
-                .replace("{os}", go_os())
-                .replace("{arch}", go_arch())
-        };
-        let mirror = self
-            .release_prefix
-            .as_deref()
-            .filter(|prefix| !prefix.is_empty());
-        // Kubernetes publishes its servers for Linux only. KWOK's builds for other systems may come without a checksum.
-        let unofficial = program.fit == Fit::SameMinor && !cfg!(target_os = "linux");
-        let prefix = match mirror {
-            Some(prefix) => prefix.trim_end_matches('/').to_owned(),
-            None if unofficial => {
-                fill("https://github.com/kwok-ci/k8s/releases/download/v{n}-kwok.0-{os}-{arch}")
-            }
-            None => fill(program.release_prefix),
-        };
-        let file = fill(program.release_file);
-        let sums = parse_url(&format!(
-            "{prefix}/{}",
-            program.checksum_file.replace("{file}", &file)
-        ))?;
-        Ok(Download {
-            url: parse_url(&format!("{prefix}/{file}"))?,
-            checksum: if unofficial {
-                Checksum::IfPublished(sums)
-            } else {
-                Checksum::Required(sums)
-            },
-            member: (file != program.name).then(|| program.name.to_owned()),
-            companions: program.companions,
-        })
-    }
 }
 
 /// The etcd that goes with a Kubernetes version, spelt as its image tag is.
@@ -327,13 +278,6 @@ pub fn default_etcd_version(kube_version: &str) -> &'static str {
         31..=33 => "3.5.24-0",
         34..=36 => "3.6.10-0",
         _ => "3.7.0-0",
-    }
-}
-
-fn go_os() -> &'static str {
-    match std::env::consts::OS {
-        "macos" => "darwin",
-        os => os,
     }
 }
 
