@@ -1,4 +1,4 @@
-//! The command line: global flags, and the conventions of Go programs that scripts rely on.
+//! The command line, with the conventions of Go programs that scripts rely on.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -8,6 +8,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 use crate::commands::Command;
+use crate::context::Global;
 
 /// Creates and manages simulated Kubernetes clusters: a real control plane, and no kubelets
 #[derive(clap::Parser)]
@@ -17,34 +18,6 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
     #[command(flatten)]
     pub(crate) global: Global,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub(crate) struct Global {
-    /// The cluster's name
-    #[arg(long = "name", global = true, id = "cluster_name", value_name = "NAME", default_value = kwok::internal::DEFAULT_NAME)]
-    pub(crate) name: String,
-    /// Print what would be done, and change nothing
-    #[arg(long, global = true)]
-    pub(crate) dry_run: bool,
-    /// Configuration files or kustomization directories, loaded after the work directory's kwok.yaml; `-` is stdin
-    #[arg(short, long, global = true, value_name = "FILE")]
-    pub(crate) config: Vec<OsString>,
-    /// DEBUG, INFO, WARN, ERROR, or a number; lower says more
-    #[arg(
-        short = 'v',
-        long = "v",
-        global = true,
-        value_name = "LEVEL",
-        default_value = "INFO"
-    )]
-    #[arg(value_parser = parse_level, allow_negative_numbers = true)]
-    pub(crate) verbosity: i32,
-}
-
-fn parse_level(text: &str) -> Result<i32, &'static str> {
-    text.parse().map(|kwok_sim::Verbosity(level)| level)
 }
 
 impl Cli {

@@ -1,9 +1,38 @@
 //! What every command is given: the global flags, as the library takes them, and the printer.
 
+use std::ffi::OsString;
+
 use kwok::{Cluster, Environment, Result};
 
-use crate::cli::Global;
 use crate::printer::Printer;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// The cluster's name
+    #[arg(long = "name", global = true, id = "cluster_name", value_name = "NAME", default_value = kwok::internal::DEFAULT_NAME)]
+    pub(crate) name: String,
+    /// Print what would be done, and change nothing
+    #[arg(long, global = true)]
+    pub(crate) dry_run: bool,
+    /// Configuration files or kustomization directories, loaded after the work directory's kwok.yaml; `-` is stdin
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub(crate) config: Vec<OsString>,
+    /// DEBUG, INFO, WARN, ERROR, or a number; lower says more
+    #[arg(
+        short = 'v',
+        long = "v",
+        global = true,
+        value_name = "LEVEL",
+        default_value = "INFO"
+    )]
+    #[arg(value_parser = parse_level, allow_negative_numbers = true)]
+    pub(crate) verbosity: i32,
+}
+
+fn parse_level(text: &str) -> Result<i32, &'static str> {
+    text.parse().map(|kwok_sim::Verbosity(level)| level)
+}
 
 pub(crate) struct Context {
     pub(crate) environment: Environment,

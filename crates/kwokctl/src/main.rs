@@ -85,7 +85,7 @@ async fn run(cli: Cli, printer: &Printer) -> Result<ExitCode> {
     let interruption = Interruption::watch()?;
     let context = Context::new(cli.global, printer.clone())?;
     tokio::select! {
-        result = cli.command.run(&context) => return result.map(|()| ExitCode::SUCCESS),
+        result = cli.command.run(&context, Cli::tree) => return result.map(|()| ExitCode::SUCCESS),
         () = interruption.signalled.notified() => {}
     }
     interruption.is_handled.store(true, Ordering::Relaxed);

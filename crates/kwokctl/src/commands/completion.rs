@@ -2,7 +2,6 @@
 
 use kwok::Result;
 
-use crate::cli::Cli;
 use crate::context::Context;
 
 #[derive(clap::Args)]
@@ -11,9 +10,9 @@ pub(crate) struct Args {
     shell: clap_complete::Shell,
 }
 
-pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
+pub(crate) fn run(args: &Args, mut tree: clap::Command, context: &Context) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::tree(), "kwokctl", &mut script);
+    clap_complete::generate(args.shell, &mut tree, "kwokctl", &mut script);
     context.printer.data(String::from_utf8_lossy(&script));
     Ok(())
 }

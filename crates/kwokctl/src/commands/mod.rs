@@ -73,7 +73,8 @@ pub(crate) enum OfCluster<A: clap::Args> {
 }
 
 impl Command {
-    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+    /// `tree` makes the whole command line, for completions.
+    pub(crate) async fn run(self, context: &Context, tree: fn() -> clap::Command) -> Result<()> {
         match self {
             Self::Create(OfCluster::Cluster(args)) => create::run(*args, context).await,
             Self::Delete(OfCluster::Cluster(args)) => delete::run(*args, context).await,
@@ -89,7 +90,7 @@ impl Command {
             Self::PortForward(args) => port_forward::run(args, context).await,
             Self::Kubectl(args) => wrapped::kubectl(args, context).await,
             Self::Etcdctl(args) => wrapped::etcdctl(args, context).await,
-            Self::Completion(args) => completion::run(&args, context),
+            Self::Completion(args) => completion::run(&args, tree(), context),
             Self::Kectl(_) => wrapped::kectl(),
             Self::Reap => context.cluster.reap().await,
         }
