@@ -12,17 +12,16 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::Value;
 
-use super::world::{World, addresses, change, essence, observe, settled, unfinished};
+use super::world::{World, addresses, changes, essence, observe, settled, unfinished};
 use super::{restore, save, versions};
 
-const CHANGES: usize = 30;
 /// The flags of each round's restore, in turn; `None` for the etcd format.
 const RESTORES: [Option<&str>; 6] = [
     Some(""),
     Some("--direct"),
-    None,
     Some(""),
     Some("--direct --replace"),
+    None,
     None,
 ];
 
@@ -32,19 +31,14 @@ fn every_history_keeps_the_promises_of_a_restore() {
         |name, default| std::env::var(name).map_or(default, |it: String| it.parse().unwrap());
     let mut random = StdRng::seed_from_u64(setting("KWOK_TEST_SEED", 1));
     let cluster = Cluster::create("");
-    let changes = |random: &mut StdRng| {
-        (0..CHANGES).for_each(|_| println!("{}", change(&cluster, random)));
-        settled(&cluster)
-    };
-    changes(&mut random);
     let mut saves = Vec::new();
     for round in 0..setting("KWOK_TEST_ROUNDS", RESTORES.len() as u64) as usize {
-        saves.push(changes(&mut random));
+        saves.push(changes(&cluster, &mut random));
         save(&cluster, &format!("{round}.yaml"));
-        cluster
-            .kwokctl(&format!("snapshot save --path {round}.db"))
-            .ok();
-        let before = changes(&mut random);
+        if round == 0 {
+            cluster.kwokctl("snapshot save --path 0.db").ok();
+        }
+        let before = changes(&cluster, &mut random);
         let (chosen, flags) = (
             random.random_range(0..=round),
             RESTORES[round % RESTORES.len()],

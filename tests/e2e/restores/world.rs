@@ -14,6 +14,7 @@ use super::{WEBHOOKS, absent_webhook, delete, patch, post};
 /// Objects by their path.
 pub(super) type World = BTreeMap<String, Value>;
 
+const POD_SECURITY: &str = "pod-security.kubernetes.io/enforce";
 const NODES: &str = "/api/v1/nodes";
 const NAMESPACES: &str = "/api/v1/namespaces";
 const KINDS: [(&str, &str); 8] = [
@@ -137,16 +138,35 @@ pub(super) fn essence(object: &Value) -> Value {
     ])
 }
 
-/// One random creation, change or deletion. The cluster may refuse it, which is part of the history.
-pub(super) fn change(cluster: &Cluster, random: &mut StdRng) -> String {
+/// Lifts the rules, changes many objects, and then adds rules that many of them break.
+pub(super) fn changes(cluster: &Cluster, random: &mut StdRng) -> World {
+    for (path, object) in observe(cluster) {
+        let unlabel = json!({"metadata": {"labels": {POD_SECURITY: null}}});
+        match text(&object["kind"]) {
+            "Webhook" | "LimitRange" | "ResourceQuota" => drop(cluster.send(delete(&path))),
+            "Namespace" => drop(cluster.send(patch(&path, &unlabel))),
+            _ => {}
+        }
+    }
+    for (count, choices) in [(60, 0..15), (4, 15..20)] {
+        for _ in 0..count {
+            let choice = random.random_range(choices.clone());
+            println!("{}", change(cluster, random, choice));
+        }
+    }
+    settled(cluster)
+}
+
+/// One creation, change or deletion. The cluster may refuse it, which is part of the history.
+fn change(cluster: &Cluster, random: &mut StdRng, choice: u32) -> String {
     let world = observe(cluster);
     // The lowest that is free, so that what is deleted is soon another's.
     let free = |address: &dyn Fn(u32) -> String| {
         let is_free = |it: &String| !world.values().any(|object| addresses(object).contains(it));
         (1..).map(address).find(is_free).unwrap()
     };
-    let [space, serial, node, value, choice, action] =
-        [2, 3, 3, 1000, 20, 10].map(|end| random.random_range(0..end));
+    let [space, serial, node, value, action] =
+        [2, 3, 3, 1000, 10].map(|end| random.random_range(0..end));
     let (space, node) = (format!("m{space}"), format!("n{node}"));
     let (inside, value) = (
         |plural: &str| format!("{NAMESPACES}/{space}/{plural}"),
@@ -188,32 +208,28 @@ pub(super) fn change(cluster: &Cluster, random: &mut StdRng) -> String {
                 json!({"spec": spec}),
             )
         }
-        9..=14 => {
-            let mut map = json!({"data": {"a": value}});
-            let owner = world.get(&inside("configmaps/owner"));
-            let name = match (serial, owner) {
-                (0, _) | (1, None) => "owner",
-                (1, Some(owner)) => {
+        9..=12 => {
+            let mut map = json!({"data": {"a": value}, "immutable": choice == 9});
+            let name = match world.get(&inside("configmaps/owner")) {
+                _ if choice == 9 => "immutable",
+                Some(owner) if serial > 0 => {
                     let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid(owner)});
                     map["metadata"] = json!({"ownerReferences": [reference]});
                     "dependent"
                 }
-                _ if choice % 2 == 0 => {
-                    map["immutable"] = json!(true);
-                    "immutable"
-                }
-                _ => {
-                    map["metadata"] = json!({"finalizers": ["example.com/hold"]});
-                    update["metadata"]["finalizers"] = json!(null);
-                    "held"
-                }
+                _ => "owner",
             };
             (inside("configmaps"), name.to_owned(), map)
+        }
+        13..=14 => {
+            update["metadata"]["finalizers"] = json!(null);
+            let map = json!({"metadata": {"finalizers": ["example.com/hold"]}});
+            (inside("configmaps"), format!("held-{serial}"), map)
         }
         15 => (
             WEBHOOKS.to_owned(),
             "absent".to_owned(),
-            absent_webhook("absent", &["services"]),
+            absent_webhook("absent", &["services", "configmaps"]),
         ),
         16 => (
             inside("resourcequotas"),
@@ -229,16 +245,19 @@ pub(super) fn change(cluster: &Cluster, random: &mut StdRng) -> String {
             )
         }
         _ => {
-            update["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] =
-                json!((serial == 0).then_some("restricted"));
+            update["metadata"]["labels"][POD_SECURITY] = json!("restricted");
             (NAMESPACES.to_owned(), space.clone(), json!({}))
         }
     };
     object["metadata"]["name"] = json!(name);
     object["metadata"]["labels"] = json!({"model": value});
     let path = format!("{list}/{name}");
-    // Namespaces and rules would otherwise leave little else to restore.
-    let deletes = action < [5, 8, 3][usize::from(choice >= 15) + usize::from(choice >= 18)];
+    let deletes = match choice {
+        13..=14 => true,
+        // A namespace takes all with it, so it goes seldom.
+        18.. => action < 2,
+        _ => action < 4,
+    };
     let request = match world.get(&path) {
         None => post(&list, &object),
         Some(live) if deletes && !is_deleting(live) => {

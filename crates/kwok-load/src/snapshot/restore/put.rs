@@ -252,7 +252,7 @@ impl<'a> Put<'a> {
             return Ok(None);
         }
         let mut created = self.writer.create(saved).await;
-        if let Err(refusal) = created.clone() {
+        if let Some(refusal) = created.as_ref().err().cloned() {
             for (adapted, change) in prepare::adaptations(saved, &refusal, attempt == Attempt::Last)
             {
                 if let Ok(reply) = self.writer.create(&adapted).await {
@@ -322,7 +322,7 @@ impl<'a> Put<'a> {
     /// Nothing is deleted unless only its name stands in the way of the saved object.
     async fn check_creatable(&self, saved: &Value) -> Result<(), kwok_client::Error> {
         let mut tried = self.writer.try_create(saved).await;
-        if let Err(refusal) = tried.clone()
+        if let Some(refusal) = tried.as_ref().err().cloned()
             && let Some((adapted, _)) = prepare::adaptations(saved, &refusal, true).pop()
         {
             tried = self.writer.try_create(&adapted).await;
@@ -349,7 +349,7 @@ impl<'a> Put<'a> {
         {
             return Ok(None);
         }
-        if let Err(refusal) = updated.clone() {
+        if let Some(refusal) = updated.as_ref().err().cloned() {
             let additions = compare::with_additions(saved, live)
                 .filter(|_| matches!(refusal.code(), Some(403 | 422)));
             let adapted = prepare::adaptations(saved, &refusal, attempt == Attempt::Last);
