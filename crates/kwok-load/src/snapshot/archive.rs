@@ -68,6 +68,7 @@ pub(super) struct PodNeeds {
 pub(super) struct Held {
     pub(super) addresses: Vec<IpAddr>,
     pub(super) blocks: Vec<IpNet>,
+    pub(super) node_ports: Vec<u64>,
 }
 
 impl Held {
@@ -79,7 +80,12 @@ impl Held {
                 held.blocks.extend(addresses::pod_blocks(object));
             }
             "Pod" => held.addresses.extend(addresses::of_pod(object)),
-            "Service" => held.addresses.extend(addresses::of_service(object)),
+            "Service" => {
+                held.addresses.extend(addresses::of_service(object));
+                let ports = items(&object["spec"]["ports"]).iter();
+                held.node_ports
+                    .extend(ports.filter_map(|port| port["nodePort"].as_u64()));
+            }
             _ => {}
         }
         held

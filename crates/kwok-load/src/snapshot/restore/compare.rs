@@ -86,6 +86,7 @@ pub(super) fn changed_in_spec<'a>(saved: &'a Value, live: &'a Value) -> Vec<&'a 
 pub(super) fn keep_the_clusters_own(saved: &mut Value, live: &Value) -> Option<&'static str> {
     match type_of(saved) {
         ("", "Service") => {
+            keep_open_node_ports(saved, live);
             let (was, is) = (
                 text(&saved["spec"]["clusterIP"]),
                 text(&live["spec"]["clusterIP"]),
@@ -113,6 +114,26 @@ pub(super) fn keep_the_clusters_own(saved: &mut Value, live: &Value) -> Option<&
             None
         }
         _ => None,
+    }
+}
+
+/// The server leaves a node port as it is if an update names none.
+fn keep_open_node_ports(saved: &mut Value, live: &Value) {
+    if saved["spec"]["type"] != live["spec"]["type"] {
+        return;
+    }
+    let ports = saved
+        .pointer_mut("/spec/ports")
+        .and_then(Value::as_array_mut);
+    for port in ports
+        .into_iter()
+        .flatten()
+        .filter(|port| port["nodePort"].is_null())
+    {
+        let mut live_ports = items(&live["spec"]["ports"]).iter();
+        if let Some(namesake) = live_ports.find(|it| it["name"] == port["name"]) {
+            copy(port, namesake, "", &["nodePort"]);
+        }
     }
 }
 

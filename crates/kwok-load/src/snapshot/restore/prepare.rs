@@ -137,7 +137,7 @@ pub(super) fn release_address(service: &mut Value) {
     }
 }
 
-fn release_node_ports(service: &mut Value) {
+pub(super) fn release_node_ports(service: &mut Value) {
     remove(service, "/spec", "healthCheckNodePort");
     for at in 0..items(&service["spec"]["ports"]).len() {
         remove(service, &format!("/spec/ports/{at}"), "nodePort");

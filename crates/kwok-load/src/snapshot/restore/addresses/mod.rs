@@ -3,7 +3,7 @@
 //! An object that exists keeps the addresses that it has, so a second restore moves nothing.
 //! Addresses that the file's own objects share stay as they were saved.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -26,6 +26,8 @@ struct Move {
     hosts: Vec<IpAddr>,
     /// A Service whose address a pod or node has.
     is_released: bool,
+    /// A Service that exists, and one of whose saved node ports another has.
+    keeps_ports: bool,
     /// An address is new, rather than the one that the object has here.
     is_new: bool,
 }
@@ -40,6 +42,7 @@ struct InUse {
     /// The kind of each holder.
     holders: HashMap<IpAddr, Vec<&'static str>>,
     blocks: FreeAddresses,
+    node_ports: HashSet<u64>,
 }
 
 impl InUse {
@@ -63,6 +66,7 @@ impl InUse {
         held.blocks
             .iter()
             .for_each(|&block| self.blocks.take(block));
+        self.node_ports.extend(&held.node_ports);
         self.by_object.insert((kind, key), held);
     }
 
@@ -150,6 +154,7 @@ impl Moves {
                     }
                 };
                 if planned.is_released
+                    || planned.keeps_ports
                     || planned.addresses.len() + planned.blocks.len() + planned.hosts.len() > 0
                 {
                     moves.0.insert(at, planned);
@@ -165,6 +170,10 @@ impl Moves {
         if planned.is_released {
             prepare::release_address(object);
             return Some("its address is taken here, so it has a new one");
+        }
+        if planned.keeps_ports {
+            prepare::release_node_ports(object);
+            return Some("its node port is taken here, so it keeps the one that it has");
         }
         let host = |saved: IpAddr| {
             let of_family = planned
@@ -220,6 +229,10 @@ impl Planner<'_> {
         if kind == "Service" {
             let is_taken = |&address: &IpAddr| self.in_use.is_taken(kind, address);
             planned.is_released = own.addresses.is_empty() && saved.addresses.iter().any(is_taken);
+            let is_anothers =
+                |port| self.in_use.node_ports.contains(port) && !own.node_ports.contains(port);
+            planned.keeps_ports =
+                !own.node_ports.is_empty() && saved.node_ports.iter().any(is_anothers);
             return planned;
         }
         for &block in saved
@@ -334,73 +347,4 @@ fn replace<T: std::str::FromStr + ToString>(
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::snapshot::archive::Archive;
-
-    fn node(name: &str, address: &str, block: &str) -> Value {
-        let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"podCIDR": block}, "status": status})
-    }
-
-    fn pod(name: &str, node: &str, address: &str, host: &str) -> Value {
-        let (metadata, status) = (
-            json!({"name": name, "namespace": "default"}),
-            json!({"podIP": address, "hostIP": host}),
-        );
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}, "status": status})
-    }
-
-    fn restored(saved: &[Value], live: &[Value]) -> Vec<Value> {
-        let file: String = saved.iter().map(Value::to_string).collect();
-        let archive = Archive::read(file.as_bytes(), "f").unwrap();
-        let entries: Vec<&Entry> = archive.entries.iter().collect();
-        let mut in_use = InUse::default();
-        for live in live {
-            let kind = if live["kind"] == "Node" {
-                "Node"
-            } else {
-                "Pod"
-            };
-            in_use.add(kind, object::key(live), Held::of(kind, live));
-        }
-        let moves = Moves::decide(
-            &in_use,
-            FreeAddresses::default(),
-            &entries,
-            &Index::new(&entries),
-        );
-        let mut objects = saved.to_vec();
-        for (at, object) in objects.iter_mut().enumerate() {
-            moves.apply(at, object);
-        }
-        objects
-    }
-
-    #[test]
-    fn a_node_moves_with_its_pods_past_what_the_file_needs_and_then_stays() {
-        let saved = [
-            node("a", "192.0.2.1", "10.0.0.0/24"),
-            node("b", "192.0.2.2", "10.0.1.0/24"),
-            pod("on-a", "a", "10.0.0.7", "192.0.2.1"),
-            pod("on-b", "b", "10.0.1.1", "192.0.2.2"),
-            pod("next", "b", "10.0.1.2", "192.0.2.2"),
-        ];
-        let live = [
-            node("other", "192.0.2.1", "10.0.0.0/24"),
-            pod("stray", "other", "10.0.1.1", "192.0.2.1"),
-        ];
-        let expected = [
-            node("a", "192.0.2.3", "10.0.2.0/24"),
-            saved[1].clone(),
-            pod("on-a", "a", "10.0.2.1", "192.0.2.3"),
-            pod("on-b", "b", "10.0.1.3", "192.0.2.2"),
-            saved[4].clone(),
-        ];
-        assert_eq!(restored(&saved, &live), expected);
-        assert_eq!(restored(&saved, &expected), expected);
-        assert_eq!(restored(&saved, &[]), saved);
-    }
-}
+mod tests;
