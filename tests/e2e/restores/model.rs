@@ -94,6 +94,8 @@ fn restore_yaml(cluster: &Cluster, file: &str, flags: &str, saved: &World, befor
     }
     let replaces = flags.contains("--replace");
     let at_once = observe(cluster);
+    // Before the simulator can mend anything.
+    nothing_is_shared(&at_once);
     for (path, object) in &at_once {
         let doom = unfinished(&at_once, object).filter(|what| what.ends_with("is absent"));
         assert_eq!(doom, None, "{path} is left for a garbage collector");
