@@ -11,6 +11,7 @@ pub mod snapshot;
 #[allow(deprecated)]
 pub use direct::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms};
 pub use error::Error;
+#[allow(deprecated)]
 pub use released::Progress;
 pub use report::Tally;
 

@@ -1,10 +1,12 @@
 //! Adapters that keep programs working which were written against the first release.
+#![allow(deprecated)]
 
 use kwok_api::progress::{Event, Reporter};
 
 use crate::Error;
 
 /// What long operations tell their caller.
+#[deprecated(note = "use `kwok_api::progress::Reporter`")]
 pub trait Progress: Send + Sync {
     /// A new activity, such as "Creating nodes", replaces the last one.
     fn begin(&self, activity: &str, total: Option<u64>);

@@ -1,4 +1,5 @@
 //! The released entry points, as adapters.
+#![allow(deprecated)]
 
 use kwok_api::config::Config;
 use kwok_client::Client;
