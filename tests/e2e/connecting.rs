@@ -5,14 +5,22 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kwok_tests::{Cluster, Sandbox, eventually, free_port};
+use kwok_tests::{Cluster, Cmd, Sandbox, eventually, free_port};
 use serde_json::{Value, json};
 
 fn kubeconfig(cluster: &Cluster) -> Value {
     serde_json::from_str(&cluster.kwokctl("get kubeconfig -o json").ok()).unwrap()
 }
 
-const EXPORT: &str = "snapshot export --filter namespaces --path - --kubeconfig config.json";
+const EXPORT: &str =
+    "snapshot export --filter namespaces --path export.yaml --kubeconfig config.json";
+
+#[track_caller]
+fn assert_exports(sandbox: &Sandbox, export: Cmd) {
+    export.ok();
+    assert!(sandbox.read("export.yaml").contains("kube-system"));
+    std::fs::remove_file(sandbox.path("export.yaml")).unwrap();
+}
 
 #[test]
 fn an_untidy_no_proxy_does_not_break_loopback() {
@@ -26,7 +34,7 @@ fn an_untidy_no_proxy_does_not_break_loopback() {
         "localhost 127.0.0.1",
     ] {
         let export = sandbox.kwokctl(EXPORT).env("HTTPS_PROXY", &closed);
-        assert!(export.env("NO_PROXY", value).ok().contains("kube-system"));
+        assert_exports(&sandbox, export.env("NO_PROXY", value));
     }
 }
 
@@ -73,7 +81,7 @@ fn a_socks_proxy_comes_from_the_kubeconfig_or_the_environment() {
 
     config["clusters"][0]["cluster"]["proxy-url"] = proxy.clone().into();
     sandbox.write("config.json", config.to_string());
-    assert!(sandbox.kwokctl(EXPORT).ok().contains("kube-system"));
+    assert_exports(&sandbox, sandbox.kwokctl(EXPORT));
     assert!(connections.swap(0, Ordering::Relaxed) > 0);
 
     // Only the proxy is given this name, and it does not look it up.
@@ -83,12 +91,7 @@ fn a_socks_proxy_comes_from_the_kubeconfig_or_the_environment() {
     cluster["tls-server-name"] = "localhost".into();
     sandbox.write("config.json", config.to_string());
     let export = sandbox.kwokctl(EXPORT).env("HTTPS_PROXY", &proxy);
-    assert!(
-        export
-            .env("NO_PROXY", "other,")
-            .ok()
-            .contains("kube-system")
-    );
+    assert_exports(&sandbox, export.env("NO_PROXY", "other,"));
     assert!(connections.load(Ordering::Relaxed) > 0);
 }
 
@@ -137,7 +140,7 @@ fn a_credential_plugin_runs_once_and_again_when_it_must() {
         json!({"token": "revoked"}),
     ] {
         use_plugin(&sandbox, cluster, &[stale, certificate("admin")]);
-        assert!(sandbox.kwokctl(EXPORT).ok().contains("kube-system"));
+        assert_exports(&sandbox, sandbox.kwokctl(EXPORT));
         assert_eq!(runs(), 2);
     }
 

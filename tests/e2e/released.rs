@@ -130,6 +130,8 @@ fn the_releases_cluster_and_snapshots_open_whole() {
         let new = restored_into_a_new_cluster(format, &cluster.path(file));
         assert_holds(&new, &saved);
         run_a_pod(&new, "in-new");
+        // The release had another range for Services than a new cluster has.
+        new.kubectl("expose pod in-new --port 80").ok();
     }
 }
 
