@@ -8,10 +8,11 @@ use kwok_tests::{Cmd, repository};
 use serde_json::Value;
 
 /// A crate may use only those of earlier rows.
-const ROWS: [&[&str]; 7] = [
+const ROWS: [&[&str]; 8] = [
     &["kwok-api"],
     &["kwok-lang", "kwok-client"],
     &["kwok-engine"],
+    &["kwok-memory"],
     &["kwok-server", "kwok-load"],
     &["kwok-sim", "kwok-cluster"],
     &["kwok"],
