@@ -1,11 +1,11 @@
 //! The real etcd, Kubernetes servers and kubectl, fetched once per machine with kwokctl's own code.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
+use kwok_api::progress::Reporter;
 use kwok_cluster::artifacts::{
-    Artifacts, Binary, DEFAULT_KUBE_VERSION, Error, Program, Request, Silent, Source,
-    default_etcd_version,
+    Artifacts, Binary, DEFAULT_KUBE_VERSION, Error, Program, Request, Source, default_etcd_version,
 };
 
 use crate::block_on;
@@ -21,7 +21,7 @@ pub fn cache_dir() -> PathBuf {
 
 /// Gets a program from one source: `KWOK_ARTIFACT_SOURCE`, else conda-forge if it has a client here, else the release.
 pub fn fetch(request: &Request) -> Result<Binary, Error> {
-    let artifacts = Artifacts::from_env(&cache_dir(), Arc::new(Silent))?;
+    let artifacts = Artifacts::new(&cache_dir(), Reporter::silent())?;
     let default = if artifacts.has_conda_client() {
         Source::Conda
     } else {

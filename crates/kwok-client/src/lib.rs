@@ -37,6 +37,7 @@ pub use etcd::{EtcdAccess, EtcdTls};
 pub use https::install_crypto;
 pub use list::{Page, Pages};
 pub use process::work_in_bursts;
+#[allow(deprecated)]
 pub use released::Change;
 pub use request::{Method, PatchType, Request};
 pub use resource::Resource;

@@ -1,4 +1,5 @@
 //! Released items that newer ones have replaced.
+#![allow(deprecated)]
 
 use futures::{StreamExt, stream::BoxStream};
 use kwok_api::object::split_key;
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{Client, Error, Request, Update};
 
 /// What [`Client::follow`] reports.
+#[deprecated = "drive a cluster with the crate `kwok`, and watch it with kube"]
 #[derive(Debug)]
 pub enum Change {
     /// A list begins. It may begin again before it ends.
@@ -23,6 +25,7 @@ pub enum Change {
 impl Client {
     /// Lists in pages and then watches, listing again after a gap. The stream never ends.
     /// Objects come without `metadata.managedFields[].fieldsV1`.
+    #[deprecated = "drive a cluster with the crate `kwok`, and watch it with kube"]
     pub fn follow(&self, list: Request) -> BoxStream<'static, Change> {
         let changes = self.updates(list).map(|update| match update {
             Update::ListStarted => Change::ListStarted,

@@ -18,7 +18,7 @@ use crate::stats::Stats;
 /// client-go's spam filter: a burst of 25 per object, then one in five minutes.
 const BURST: f64 = 25.0;
 const REFILL: Duration = Duration::from_secs(300);
-/// How often the simulator repeats one of its own complaints about an object.
+/// How often the simulator repeats one of its own warnings about an object.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 const REMEMBERED_OBJECTS: usize = 2048;
 const QUEUED: usize = 10_000;
@@ -103,7 +103,7 @@ impl Recorder {
             uid: object::uid(object).to_owned(),
         };
         if self.0.try_send((involved, event)).is_err() {
-            self.1.complain(
+            self.1.warn_retrying(
                 "Dropped an event",
                 &"too many are waiting for the apiserver",
             );
@@ -248,7 +248,7 @@ async fn deliver(
                 if let Err(error) = stats.count_write("Event", reply)
                     && !error.to_string().contains("being terminated")
                 {
-                    stats.complain("Cannot send an event", &error);
+                    stats.warn_retrying("Cannot send an event", &error);
                 }
             }
             Some((involved, event)) = queue.recv(), if sending.len() < IN_FLIGHT => {

@@ -145,7 +145,7 @@ impl LeaseController {
                 }
             }
             Update::Gone(key) => self.forget(&object::split_key(&key).1.into()),
-            Update::Failed(error) => self.stats.complain("Cannot watch node leases", &error),
+            Update::Failed(error) => self.stats.warn_retrying("Cannot watch node leases", &error),
         }
     }
 
@@ -325,7 +325,8 @@ impl LeaseController {
                     // Either the lease is gone, or a new cluster has yet to make its namespace.
                     self.leases.remove(name);
                 } else {
-                    self.stats.complain("Cannot write a node lease", &error);
+                    self.stats
+                        .warn_retrying("Cannot write a node lease", &error);
                 }
                 let failures = self.failures.entry(name.clone()).or_default();
                 *failures += 1;

@@ -58,7 +58,7 @@ pub(crate) enum Holder {
 
 /// Whether we play a node and its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Management {
     Absent,
     Unselected,
     Stopped,
@@ -68,7 +68,7 @@ pub(crate) enum Standing {
     Managed,
 }
 
-impl Standing {
+impl Management {
     pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::Absent => "does not exist",
@@ -128,7 +128,7 @@ impl Nodes {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Names each node whose standing or UID changes from now on.
+    /// Names each node whose management or UID changes from now on.
     pub(crate) fn changes(&self) -> mpsc::UnboundedReceiver<Arc<str>> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.table().listeners.push(sender);
@@ -217,20 +217,22 @@ impl Nodes {
         self.table().nodes.get(name).map(|(node, _)| node.clone())
     }
 
-    pub(crate) fn standing(&self, name: &str) -> Standing {
+    pub(crate) fn management(&self, name: &str) -> Management {
         self.table()
             .nodes
             .get(name)
-            .map_or(Standing::Absent, |(node, holder)| self.judge(node, *holder))
+            .map_or(Management::Absent, |(node, holder)| {
+                self.judge(node, *holder)
+            })
     }
 
-    fn judge(&self, node: &Node, holder: Holder) -> Standing {
+    fn judge(&self, node: &Node, holder: Holder) -> Management {
         match holder {
-            _ if !node.selected => Standing::Unselected,
-            _ if node.stopped => Standing::Stopped,
-            Holder::Nobody if self.leases => Standing::Acquiring,
-            Holder::Another => Standing::LeasedByAnother,
-            Holder::Nobody | Holder::Us => Standing::Managed,
+            _ if !node.selected => Management::Unselected,
+            _ if node.stopped => Management::Stopped,
+            Holder::Nobody if self.leases => Management::Acquiring,
+            Holder::Another => Management::LeasedByAnother,
+            Holder::Nobody | Holder::Us => Management::Managed,
         }
     }
 
@@ -239,7 +241,7 @@ impl Nodes {
         let managed = table
             .nodes
             .iter()
-            .filter(|(_, (node, holder))| self.judge(node, *holder) == Standing::Managed);
+            .filter(|(_, (node, holder))| self.judge(node, *holder) == Management::Managed);
         managed.map(|(name, _)| name.clone()).collect()
     }
 

@@ -69,7 +69,7 @@ pub(crate) async fn follow(client: Client, nodes: Arc<Nodes>, stats: Arc<Stats>)
                     return nodes.services_are_known();
                 }
                 Update::Failed(error) => {
-                    stats.complain("Cannot watch Services", &error);
+                    stats.warn_retrying("Cannot watch Services", &error);
                     failures += 1;
                     if failures == PATIENCE {
                         nodes.services_are_known();
@@ -105,7 +105,8 @@ impl Services {
                 self.ranges = Some(ranges);
             }
             Err(error) => {
-                self.stats.complain("Cannot read the Service range", &error);
+                self.stats
+                    .warn_retrying("Cannot read the Service range", &error);
                 self.ranges.get_or_insert_default();
             }
         }

@@ -33,7 +33,7 @@ pub(crate) struct Stats {
     pub stage_lateness: Lateness,
     pub lease_lateness: Lateness,
     kinds: Mutex<BTreeMap<String, OfKind>>,
-    complaints: Mutex<HashMap<&'static str, Instant>>,
+    warned: Mutex<HashMap<&'static str, Instant>>,
     missing_rights: Mutex<HashSet<MissingRight>>,
 }
 
@@ -43,7 +43,7 @@ impl Default for Stats {
             stage_lateness: Lateness::of("stage"),
             lease_lateness: Lateness::of("lease"),
             kinds: Mutex::default(),
-            complaints: Mutex::default(),
+            warned: Mutex::default(),
             missing_rights: Mutex::default(),
         }
     }
@@ -98,16 +98,16 @@ impl Stats {
     }
 
     /// Logs a failure that is being retried, each kind of it at most once in ten seconds.
-    pub(crate) fn complain(&self, what: &'static str, error: &dyn Display) {
+    pub(crate) fn warn_retrying(&self, what: &'static str, error: &dyn Display) {
         if let Some(right) = MissingRight::named_in(&error.to_string()) {
             return self.name_missing_right(what, &right);
         }
-        let mut complaints = lock(&self.complaints);
-        if complaints
+        let mut warned = lock(&self.warned);
+        if warned
             .get(what)
             .is_none_or(|last| last.elapsed() >= LOG_INTERVAL)
         {
-            complaints.insert(what, Instant::now());
+            warned.insert(what, Instant::now());
             tracing::warn!(%error, "{what}; trying again");
         }
     }

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures::StreamExt;
-use kwok_client::{Change, PatchType, Request, Resource};
+use kwok_client::{PatchType, Request, Resource, Update};
 use kwok_tests::{Cluster, block_on, eventually, repository};
 use serde_json::{Value, json};
 
@@ -79,14 +79,14 @@ impl<'a> Scene<'a> {
         let seen = Arc::new(Mutex::new(Vec::new()));
         let mut changes = cluster
             .client()
-            .follow(Request::list(&Resource::pods(), &namespace));
+            .updates::<Value>(Request::list(&Resource::pods(), &namespace));
         let record = seen.clone();
         let watcher = block_on(async {
-            while !matches!(changes.next().await, Some(Change::ListEnded)) {}
+            while !matches!(changes.next().await, Some(Update::ListEnded)) {}
             let watch = async move {
                 while let Some(change) = changes.next().await {
-                    let is_deleted = matches!(change, Change::Deleted(_));
-                    if let Change::Applied(pod) | Change::Deleted(pod) = change {
+                    let is_deleted = matches!(change, Update::Deleted(_));
+                    if let Update::Applied(pod) | Update::Deleted(pod) = change {
                         record.lock().unwrap().push(Seen {
                             at: Instant::now(),
                             pod,

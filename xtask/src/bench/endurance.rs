@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::StreamExt;
-use kwok_client::{Change, Client, Request, Resource};
+use kwok_client::{Client, Request, Resource, Update};
 use kwok_tests::{Cluster, block_on};
 
 use super::meter::{SIMULATOR, mebibytes, timed};
@@ -57,10 +57,10 @@ fn watch_for_unready_nodes(client: Client) -> impl FnOnce() -> usize {
         let mut unready = HashSet::new();
         block_on(
             client
-                .follow(Request::list(&Resource::nodes(), ""))
+                .updates::<serde_json::Value>(Request::list(&Resource::nodes(), ""))
                 .take_until(stopped)
                 .for_each(|change| {
-                    if let Change::Applied(node) = change {
+                    if let Update::Applied(node) = change {
                         let mut conditions = node["status"]["conditions"]
                             .as_array()
                             .into_iter()

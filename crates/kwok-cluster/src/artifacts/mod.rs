@@ -31,6 +31,7 @@ pub use self::need::Need;
 pub(crate) use self::program::go_arch;
 pub use self::program::{Program, Request, default_etcd_version};
 pub(crate) use self::released::reporter;
+#[allow(deprecated)]
 pub use self::released::{Progress, Silent, Transfer};
 pub(crate) use self::version::reported as reported_version;
 
@@ -88,6 +89,7 @@ pub struct Artifacts {
     /// The executable that has the simulator built in.
     launcher: Option<PathBuf>,
     reporter: Reporter,
+    #[allow(deprecated)]
     released_progress: Arc<dyn Progress>,
 }
 

@@ -1,4 +1,5 @@
 //! Progress as it was released, adapted to [`Reporter`].
+#![allow(deprecated)]
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -9,6 +10,7 @@ use kwok_api::progress::{Event, Reporter, Task, Unit};
 use super::{Artifacts, Error};
 
 /// Receives word of slow work. The command line draws it; this crate never prints.
+#[deprecated = "use `kwok::progress::Reporter`"]
 pub trait Progress: Send + Sync {
     /// Something slow begins, such as `Downloading kube-apiserver`. It is over when the result is dropped.
     fn begin(&self, label: &str) -> Box<dyn Transfer>;
@@ -18,12 +20,14 @@ pub trait Progress: Send + Sync {
 }
 
 /// One download, installation or image pull.
+#[deprecated = "use `kwok::progress::Reporter`"]
 pub trait Transfer: Send + Sync {
     /// Bytes so far, and in all if that is known. Never called for work that has no measure.
     fn update(&self, done: u64, total: Option<u64>);
 }
 
 /// Shows nothing.
+#[deprecated = "use `kwok::progress::Reporter`"]
 pub struct Silent;
 
 impl Progress for Silent {
@@ -83,6 +87,7 @@ pub(crate) fn reporter(progress: Arc<dyn Progress>) -> Reporter {
 
 impl Artifacts {
     /// As [`Self::new`], with the running executable as the launcher.
+    #[deprecated = "use the crate `kwok`"]
     pub fn from_env(cache_dir: &Path, progress: Arc<dyn Progress>) -> Result<Self, Error> {
         Ok(Self {
             launcher: std::env::current_exe().ok(),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kwok_engine::Schedule;
 use serde_json::Value;
 
-use crate::nodes::Standing;
+use crate::nodes::Management;
 use crate::wakeups::Subscription;
 
 /// Beyond this, a controller reads an object again when its turn comes.
@@ -19,7 +19,7 @@ pub(super) struct Entry {
     /// Its newest version cannot be parsed, so it gets no turn.
     pub unreadable: bool,
     /// That of its node at the last decision; `None` if it is disregarded or still unseen.
-    pub standing: Option<Standing>,
+    pub management: Option<Management>,
     pub activity: Option<Box<Activity>>,
 }
 
@@ -29,7 +29,7 @@ impl Entry {
             uid: uid.into(),
             version: "".into(),
             unreadable: false,
-            standing: None,
+            management: None,
             activity: None,
         }
     }
@@ -40,7 +40,7 @@ pub(super) struct Activity {
     pub schedule: Schedule,
     pub work: Work,
     pub held: Option<Held>,
-    /// Nothing but a change of its node's standing gives it another turn.
+    /// Nothing but a change of its node's management gives it another turn.
     pub parked: bool,
     /// Plays in a row that were refused or postponed.
     pub failures: u32,

@@ -8,7 +8,7 @@ use super::Controller;
 use super::entry::Work;
 use super::host::ObjectHost;
 use crate::explain::{Explanation, LastError, WaitingStage};
-use crate::nodes::Standing;
+use crate::nodes::Management;
 
 impl Controller {
     pub(super) fn explain(&mut self, object: &Value) -> Explanation {
@@ -17,9 +17,9 @@ impl Controller {
             .entries
             .get(key.as_str())
             .filter(|entry| *entry.uid == *object::uid(object));
-        let mut explanation = match entry.map(|entry| entry.standing) {
+        let mut explanation = match entry.map(|entry| entry.management) {
             Some(None) => Explanation::unmanaged("it matches a --disregard-status selector"),
-            Some(Some(Standing::Managed)) => Explanation {
+            Some(Some(Management::Managed)) => Explanation {
                 managed: true,
                 ..Explanation::default()
             },

@@ -7,7 +7,7 @@ mod entry;
 mod explain;
 mod host;
 mod plays;
-mod quarantine;
+mod throttle;
 mod turn;
 mod watch;
 
@@ -26,11 +26,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use self::entry::{Budget, Entry, Work};
 use self::plays::Played;
-use self::quarantine::Quarantine;
+use self::throttle::Throttle;
 use crate::context::Context;
 use crate::explain::Explanation;
 use crate::kinds::{self, Kind};
-use crate::nodes::Standing;
+use crate::nodes::Management;
 use crate::reader::Reader;
 use crate::readiness::Pending;
 use crate::stats::Load;
@@ -57,7 +57,7 @@ pub(crate) struct Controller {
     in_force: StageSet,
     /// Those in force, less the suspended ones.
     stages: StageSet,
-    quarantine: Quarantine,
+    throttle: Throttle,
     rng: StdRng,
 
     entries: HashMap<Arc<str>, Entry>,
@@ -99,7 +99,7 @@ impl Controller {
             kind,
             in_force: stages.clone(),
             stages,
-            quarantine: Quarantine::default(),
+            throttle: Throttle::default(),
             rng,
             entries: HashMap::new(),
             managed: 0,
@@ -136,7 +136,7 @@ impl Controller {
                     None => break,
                     Some(Command::Explain(object, reply)) => drop(reply.send(self.explain(&object))),
                     Some(Command::Stages(stages)) => {
-                        self.quarantine = Quarantine::default();
+                        self.throttle = Throttle::default();
                         self.kind.stages_in_force(&stages);
                         self.in_force = stages;
                         changes = self.start_over();
@@ -150,8 +150,8 @@ impl Controller {
                 Some(node) = node_changes.recv() => self.node_changed(&node),
                 Some(key) = self.woken.recv() => self.retry_now(&key),
                 () = clock.sleep_until(self.timers.earliest()) => self.fire_timer(),
-                () = clock.sleep_until(self.quarantine.suspension_ends) => {
-                    self.quarantine.end_suspensions();
+                () = clock.sleep_until(self.throttle.suspension_ends) => {
+                    self.throttle.end_suspensions();
                     changes = self.start_over();
                 }
                 Some(update) = changes.next() => {
@@ -187,35 +187,38 @@ impl Controller {
         ready.map(|()| updates).flatten_stream().boxed()
     }
 
-    fn set_standing(&mut self, key: &str, standing: Option<Standing>) {
+    fn set_management(&mut self, key: &str, management: Option<Management>) {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
-        let before = std::mem::replace(&mut entry.standing, standing);
-        self.managed += usize::from(standing == Some(Standing::Managed));
-        self.managed -= usize::from(before == Some(Standing::Managed));
+        let before = std::mem::replace(&mut entry.management, management);
+        self.managed += usize::from(management == Some(Management::Managed));
+        self.managed -= usize::from(before == Some(Management::Managed));
     }
 
     fn node_changed(&mut self, node: &Arc<str>) {
-        let standing = self.context.nodes.standing(node);
+        let management = self.context.nodes.management(node);
         for key in self.kind.on_node(node) {
             let Some(entry) = self.entries.get(&key) else {
                 continue;
             };
-            if entry.standing.is_none_or(|known| known == standing) {
+            if entry.management.is_none_or(|known| known == management) {
                 continue;
             }
-            let orphaned = standing == Standing::Absent && self.kind.may_need_release(&key);
+            let orphaned = management == Management::Absent && self.kind.may_need_release(&key);
             let planned = self.kind.plans_while_acquiring()
-                && (entry.standing, standing) == (Some(Standing::Acquiring), Standing::Managed)
+                && (entry.management, management)
+                    == (Some(Management::Acquiring), Management::Managed)
                 && entry
                     .activity
                     .as_ref()
                     .is_none_or(|activity| !activity.parked);
-            if !planned && (standing == Standing::Managed || orphaned || entry.activity.is_some()) {
+            if !planned
+                && (management == Management::Managed || orphaned || entry.activity.is_some())
+            {
                 self.wake(&key, None);
             } else {
-                self.set_standing(&key, Some(standing));
+                self.set_management(&key, Some(management));
             }
         }
     }

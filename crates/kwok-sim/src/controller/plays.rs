@@ -124,8 +124,8 @@ impl Controller {
         };
         let rendered = stage.effects(&Subject::new(object), &mut host, clock.now(), &mut self.rng);
         match &rendered {
-            Err(error) if error.is_limit() => self.quarantine.render_hit_limit(stage.name(), clock),
-            _ => self.quarantine.render_worked(stage.name()),
+            Err(error) if error.is_limit() => self.throttle.render_hit_limit(stage.name(), clock),
+            _ => self.throttle.render_worked(stage.name()),
         }
         let rendered = rendered.map_err(|error| stage.error(error));
         let step = |effect| match effect {
@@ -236,7 +236,9 @@ impl Controller {
                 activity.unanswered |= matches!(actor, Actor::Stage(_));
                 activity.not_before = Some(clock.after(POSTPONED.pause(activity.failures)));
                 if let Some(error) = error {
-                    self.context.stats.complain("A stage is held up", &error);
+                    self.context
+                        .stats
+                        .warn_retrying("A stage is held up", &error);
                     activity.last_error = Some((clock.now(), error.to_string()));
                 }
                 return None;

@@ -14,7 +14,7 @@ use super::due::{Actor, Due, KUBELET};
 use super::entry::{Activity, Work};
 use super::host::ObjectHost;
 use crate::events::{Event, Source};
-use crate::nodes::Standing;
+use crate::nodes::Management;
 use crate::play::{Finish, Step};
 
 /// The most repairs of addresses in a row, in case a stage keeps writing others.
@@ -107,7 +107,7 @@ impl Controller {
         let mut due = self.find_due(key, &object, &mut activity, now);
         if let Due::Stage(stage) = &due
             && !activity.throttled
-            && let Some(booked) = self.quarantine.book(stage.name(), now)
+            && let Some(booked) = self.throttle.book(stage.name(), now)
         {
             activity.throttled = true;
             activity.not_before = Some(booked);
@@ -149,20 +149,23 @@ impl Controller {
         activity: &mut Activity,
         now: Timestamp,
     ) -> Due {
-        let standing = (!self.context.settings.disregards(object)).then(|| {
+        let management = (!self.context.settings.disregards(object)).then(|| {
             let node = self.kind.node_of(key);
-            node.map_or(Standing::Managed, |node| self.context.nodes.standing(node))
+            node.map_or(Management::Managed, |node| {
+                self.context.nodes.management(node)
+            })
         });
-        self.set_standing(key, standing);
-        let acquiring = standing == Some(Standing::Acquiring) && self.kind.plans_while_acquiring();
-        if standing != Some(Standing::Managed) && !acquiring {
+        self.set_management(key, management);
+        let acquiring =
+            management == Some(Management::Acquiring) && self.kind.plans_while_acquiring();
+        if management != Some(Management::Managed) && !acquiring {
             activity.schedule = Default::default();
-            return match standing {
-                Some(Standing::Absent) => self
+            return match management {
+                Some(Management::Absent) => self
                     .kind
                     .release_orphan(object, &self.in_force)
                     .map_or(Due::Parked, Due::Repair),
-                Some(Standing::Acquiring | Standing::Stopped) => Due::Parked,
+                Some(Management::Acquiring | Management::Stopped) => Due::Parked,
                 _ => Due::Nothing,
             };
         }
@@ -182,10 +185,10 @@ impl Controller {
         );
         for stage in at_limit {
             if self
-                .quarantine
+                .throttle
                 .selector_hit_limit(stage.name(), self.context.clock)
             {
-                self.stages = self.quarantine.without_suspended(&self.in_force);
+                self.stages = self.throttle.without_suspended(&self.in_force);
             }
         }
         for problem in decision.problems {

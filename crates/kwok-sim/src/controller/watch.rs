@@ -30,7 +30,7 @@ impl Controller {
             }
             Update::ListEnded => self.list_ended(),
             Update::Failed(error) => {
-                self.context.stats.complain(
+                self.context.stats.warn_retrying(
                     "Cannot watch objects",
                     &format_args!("{}: {error}", self.resource),
                 );
@@ -107,7 +107,7 @@ impl Controller {
             }
         }
         self.timers.cancel(&key);
-        self.set_standing(&key, None);
+        self.set_management(&key, None);
         let entry = self.entries.entry(key);
         let entry = entry.or_insert_with(|| Entry::new(&object.uid));
         entry.version = object.version.as_str().into();
@@ -138,7 +138,7 @@ impl Controller {
     }
 
     pub(super) fn forget(&mut self, key: &str) {
-        self.set_standing(key, None);
+        self.set_management(key, None);
         let Some((key, _)) = self.entries.remove_entry(key) else {
             return;
         };

@@ -8,7 +8,7 @@ use kwok_engine::kubelet::Resources;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::nodes::Standing;
+use crate::nodes::Management;
 use crate::play::{Step, Write};
 
 /// What is special about one kind of object. The defaults are those of a kind with nothing special.
@@ -40,12 +40,12 @@ pub(crate) trait Kind: Send {
 
     fn forget(&mut self, _key: &Arc<str>) {}
 
-    /// The node whose standing decides whether the object is played; `None` if it always is.
+    /// The node whose management decides whether the object is played; `None` if it always is.
     fn node_of<'a>(&'a self, _key: &'a str) -> Option<&'a str> {
         None
     }
 
-    /// Names each node whose standing changes, if that matters to the kind.
+    /// Names each node whose management changes, if that matters to the kind.
     fn node_changes(&self) -> mpsc::UnboundedReceiver<Arc<str>> {
         mpsc::unbounded_channel().1
     }
@@ -75,10 +75,10 @@ pub(crate) trait Kind: Send {
         None
     }
 
-    /// Why the object is not played. `standing` is `None` if the watch has not shown it.
-    fn why_unmanaged(&self, _object: &Value, standing: Option<Standing>) -> String {
-        standing.map_or(UNSEEN.to_owned(), |standing| {
-            format!("it {}", standing.describe())
+    /// Why the object is not played. `management` is `None` if the watch has not shown it.
+    fn why_unmanaged(&self, _object: &Value, management: Option<Management>) -> String {
+        management.map_or(UNSEEN.to_owned(), |management| {
+            format!("it {}", management.describe())
         })
     }
 

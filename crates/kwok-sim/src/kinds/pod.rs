@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use super::kind::{Kind, UNSEEN};
 use crate::addresses::PodAddresses;
 use crate::context::Context;
-use crate::nodes::Standing;
+use crate::nodes::Management;
 use crate::play::{Step, Write};
 use crate::settings::NodeSelection;
 
@@ -109,8 +109,11 @@ impl Kind for PodKind {
         pod.deleting = object::is_deleting(object);
         pod.requests = Resources::requests(object);
         let is_anothers = || {
-            let standing = self.context.nodes.standing(&pod.node);
-            matches!(standing, Standing::Unselected | Standing::LeasedByAnother)
+            let management = self.context.nodes.management(&pod.node);
+            matches!(
+                management,
+                Management::Unselected | Management::LeasedByAnother
+            )
         };
         (self.context.nodes.addresses).observe_pod(key, &mut pod.addresses, object, is_anothers)
     }
@@ -201,14 +204,14 @@ impl Kind for PodKind {
         })
     }
 
-    fn why_unmanaged(&self, pod: &Value, standing: Option<Standing>) -> String {
-        match (node_name(pod), standing) {
+    fn why_unmanaged(&self, pod: &Value, management: Option<Management>) -> String {
+        match (node_name(pod), management) {
             ("", _) => {
                 "it is not scheduled to a node; `kubectl describe` shows the scheduler's reason"
                     .to_owned()
             }
             (_, None) => UNSEEN.to_owned(),
-            (node, Some(standing)) => format!("its node {node} {}", standing.describe()),
+            (node, Some(management)) => format!("its node {node} {}", management.describe()),
         }
     }
 

@@ -310,7 +310,9 @@ impl Play {
             if self.may_postpone && !self.begun {
                 return Err(Halt::Postponed(Some(error.clone())));
             }
-            self.context.stats.complain("A stage is held up", error);
+            self.context
+                .stats
+                .warn_retrying("A stage is held up", error);
         }
         let slots = self.slot.take().map(|slot| slot.semaphore().clone());
         tokio::time::sleep(BACKOFF.after(self.failures, error)).await;

@@ -205,7 +205,9 @@ async fn resolve(context: &Context, kind: &ResourceRef, health: &HealthReports) 
                 let _ = health.send((kind.clone(), Err(message)));
             }
             Ok(None) => {}
-            Err(error) => context.stats.complain("Cannot discover a kind", &error),
+            Err(error) => context
+                .stats
+                .warn_retrying("Cannot discover a kind", &error),
         }
         failures += 1;
         tokio::time::sleep(DISCOVERY.pause(failures)).await;

@@ -85,7 +85,7 @@ impl StageObjects {
         let expected = self.context.settings.stage_crd_comes_later;
         if !error.is_not_found() {
             let stats = &self.context.stats;
-            stats.complain("Cannot watch Stage objects", error);
+            stats.warn_retrying("Cannot watch Stage objects", error);
         } else if !expected && !std::mem::replace(&mut self.said_unavailable, true) {
             tracing::warn!(%error, "Cannot read Stage objects, and will keep trying; `kwokctl get manifests` has the CRD");
         }

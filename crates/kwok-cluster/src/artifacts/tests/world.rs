@@ -1,4 +1,6 @@
 //! A loopback download site, a private cache, and scripts that stand in for the programs.
+// Progress arrives through the released trait, which tests its adapter too.
+#![allow(deprecated)]
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};

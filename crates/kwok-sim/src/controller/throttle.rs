@@ -13,7 +13,7 @@ const SUSPENSION: Duration = Duration::from_secs(60);
 const THROTTLE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Quarantine {
+pub(super) struct Throttle {
     /// For each stage whose templates hit a limit, when it may next be tried.
     throttles: HashMap<String, Timestamp>,
     /// How often each stage's selector has hit a limit.
@@ -21,7 +21,7 @@ pub(super) struct Quarantine {
     pub suspension_ends: Option<Timestamp>,
 }
 
-impl Quarantine {
+impl Throttle {
     pub(super) fn render_hit_limit(&mut self, stage: &str, clock: Clock) {
         self.throttles
             .entry(stage.to_owned())
