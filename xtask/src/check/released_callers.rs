@@ -9,7 +9,10 @@ use kwok_tests::{released, repository};
 use crate::cargo;
 
 pub(super) fn compile() -> Result<()> {
-    let copy = released::directory().join("callers");
+    // Sharing our target directory spares checking the dependencies again.
+    let target = repository("target");
+    let copy = target.join("released-callers");
+    fs_err::create_dir_all(&target)?;
     if copy.exists() {
         fs_err::remove_dir_all(&copy)?;
     }
@@ -26,6 +29,9 @@ pub(super) fn compile() -> Result<()> {
         "path = \"crates",
         &format!("path = {}", &crates[..crates.len() - 1]),
     );
+    // Deprecation is allowed, and would bury the errors.
+    let lints = "[workspace.lints.rust]\n";
+    let workspace = workspace.replace(lints, &format!("{lints}deprecated = \"allow\"\n"));
     fs_err::write(copy.join("Cargo.toml"), workspace)?;
 
     for entry in fs_err::read_dir(copy.join("crates"))? {
@@ -41,7 +47,6 @@ pub(super) fn compile() -> Result<()> {
         }
         fs_err::write(path, manifest)?;
     }
-    // Deprecation is allowed, and would bury the errors.
     let output = kwok_tests::cargo()
         .current_dir(&copy)
         .args([
@@ -51,11 +56,7 @@ pub(super) fn compile() -> Result<()> {
             "--all-targets",
             "--keep-going",
         ])
-        .env(
-            "CARGO_TARGET_DIR",
-            kwok_tests::cache_dir().join("callers-target"),
-        )
-        .env("RUSTFLAGS", "--cap-lints=allow")
+        .env("CARGO_TARGET_DIR", &target)
         .status();
     output?
         .success()
