@@ -11,7 +11,11 @@ use crate::cargo;
 
 pub(crate) fn run() -> Result<()> {
     eprintln!("Looking for unused dependencies");
-    cargo::run(tool("cargo-machete", "0.10.1")?.current_dir(kwok_tests::repository("")))?;
+    cargo::run(
+        tool("cargo-machete", "0.9.1")?
+            .arg("--skip-target-dir")
+            .current_dir(kwok_tests::repository("")),
+    )?;
     eprintln!("Comparing the public items with the release's");
     released_items::compare(|| tool("cargo-semver-checks", "0.51.0"))?;
     eprintln!("Compiling the release's own code against today's crates");
@@ -29,6 +33,7 @@ fn tool(name: &str, version: &str) -> Result<Command> {
                 .args(["install", "--quiet", "--debug", "--locked", "--root"])
                 .arg(&root)
                 .arg(format!("{name}@{version}"))
+                .args(["--config", "profile.dev.package.'*'.opt-level=0"])
                 .env("CARGO_PROFILE_DEV_DEBUG", "false"),
         )?;
     }
