@@ -59,6 +59,10 @@ pub struct Args {
     kwokctl: bool,
 }
 
+// As released. The parsed values never change, though clap's type for them does not say so.
+impl std::panic::UnwindSafe for Args {}
+impl std::panic::RefUnwindSafe for Args {}
+
 #[doc(hidden)]
 impl Args {
     /// Reads `--name=value` words as the program would. Others, which only another version of it
