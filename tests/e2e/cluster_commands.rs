@@ -179,7 +179,7 @@ fn directories_that_are_not_ours_are_never_touched() {
         (sandbox.cluster_dir("kwok").join("kwok.yaml"), upstream),
         (
             sandbox.cluster_dir("newer").join("cluster.json"),
-            r#"{"format": 2}"#,
+            r#"{"format": 99}"#,
         ),
         (sandbox.cluster_dir("notes").join("todo.txt"), "mine"),
     ];

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 /// One piece of news. Several tasks can be under way at once; `task` tells them apart.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +41,8 @@ pub enum Event {
 pub enum Unit {
     Objects,
     Bytes,
+    /// The time on a virtual clock, in seconds since 1970.
+    ClusterTime,
 }
 
 /// Hands events to a function. Cheap to clone; the default drops them.
@@ -125,6 +128,16 @@ impl Task {
     /// Bytes so far, and in all if that is known.
     pub fn transferred(&self, done: u64, total: Option<u64>) {
         self.report(done, total, Unit::Bytes);
+    }
+
+    /// A virtual clock shows `now`, on its way to about `end`.
+    pub fn clock_shows(&self, now: SystemTime, end: Option<SystemTime>) {
+        let seconds = |time: SystemTime| {
+            time.duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs()
+        };
+        self.report(seconds(now), end.map(seconds), Unit::ClusterTime);
     }
 
     fn report(&self, done: u64, total: Option<u64>, unit: Unit) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kwok_api::kwokctl::{Component, Options};
+use kwok_api::kwokctl::{AddedOptions, Component, Options};
 
 use crate::artifacts::{Artifacts, Need};
 use crate::error::ErrorKind;
@@ -10,7 +10,7 @@ use crate::plan::needs::needs;
 use crate::plan::settings::Settings;
 use crate::runtime::binary::Binary;
 use crate::runtime::{self, Program, Runtime};
-use crate::{Error, Layout, Result};
+use crate::{Error, Layout, Provider, Result};
 
 pub(crate) type Programs = BTreeMap<String, Program>;
 
@@ -33,8 +33,13 @@ impl Backends {
     }
 
     /// The runtime that the user named, or else the first in the order of detection that answers.
-    pub(crate) async fn select(options: &Options, layout: &Layout) -> Result<Self> {
-        if let Some(name) = &options.runtime {
+    pub(crate) async fn select(
+        options: &Options,
+        added: &AddedOptions,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let implied = added.has_virtual_clock().then_some("binary");
+        if let Some(name) = options.runtime.as_deref().or(implied) {
             return Self::open(name, layout);
         }
         let mut tried = String::new();
@@ -53,6 +58,12 @@ impl Backends {
             format!("no runtime is available. Tried:{tried}"),
         )
         .hint("pass --runtime binary"))
+    }
+
+    /// Has every component start as a member of the cluster's virtual clock.
+    pub(crate) fn join_clock(&mut self, layout: &Layout, provider: &Provider) {
+        let on_clock = || Binary::on_clock(layout, provider);
+        (self.chosen, self.host) = (Box::new(on_clock()), on_clock());
     }
 
     pub(crate) fn of(&self, component: &Component) -> &dyn Runtime {

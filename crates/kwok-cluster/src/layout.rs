@@ -167,6 +167,11 @@ impl Layout {
         self.join("etcd")
     }
 
+    /// The directory of its virtual clock, if it has one.
+    pub(crate) fn clock(&self) -> PathBuf {
+        self.join("clock")
+    }
+
     pub(crate) fn log_file(&self, name: &str) -> PathBuf {
         self.join("logs").join(format!("{name}.log"))
     }

@@ -6,7 +6,7 @@ use kwok_api::kwokctl::Options;
 use kwok_api::progress::Reporter;
 
 use crate::artifacts::Artifacts;
-use crate::error::ErrorKind;
+use crate::error::{Context, ErrorKind};
 use crate::{Error, Layout, Result, files};
 
 /// Creates, opens and deletes clusters.
@@ -18,7 +18,7 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// `launcher` is an executable with kwokctl's `kwok-controller` and `reap-cluster` commands.
+    /// `launcher` is an executable with kwokctl's `kwok-controller`, `reap-cluster` and `join-clock` commands.
     pub fn new(launcher: impl Into<PathBuf>, reporter: Reporter) -> Self {
         Self {
             launcher: Some(launcher.into()),
@@ -44,6 +44,13 @@ impl Provider {
             .hint("give the path of kwokctl")
         })?;
         files::absolute(launcher)
+    }
+
+    /// Refuses, with the reason, if this machine cannot have a virtual clock.
+    pub async fn check_clock(&self) -> Result<()> {
+        let launcher = self.launcher()?;
+        let checked = tokio::task::spawn_blocking(move || kwok_clock::check(&launcher));
+        checked.await.context("cannot try a virtual clock")?
     }
 
     pub(crate) fn artifacts(&self, layout: &Layout, options: &Options) -> Result<Artifacts> {

@@ -10,6 +10,8 @@ use crate::process::Identity;
 use crate::{Error, Layout, Result, files};
 
 pub(crate) const FORMAT: u64 = 1;
+/// That of a cluster on a virtual clock, which an older kwokctl would start in the past.
+pub(crate) const FORMAT_WITH_CLOCK: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,9 +76,12 @@ impl Record {
             ))
         };
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if let Some(format) = value["format"].as_u64().filter(|&format| format > FORMAT) {
+        if let Some(format) = value["format"]
+            .as_u64()
+            .filter(|&format| format > FORMAT_WITH_CLOCK)
+        {
             return Err(Error::of(kwok_api::ErrorKind::Unsupported, format!(
-                "the cluster \"{}\" is in format {format}, and this kwokctl knows formats up to {FORMAT}",
+                "the cluster \"{}\" is in format {format}, and this kwokctl knows formats up to {FORMAT_WITH_CLOCK}",
                 layout.name()
             ))
             .hint("use the newer kwokctl that created it"));
@@ -92,7 +97,7 @@ impl Record {
         let value: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
         value["format"]
             .as_u64()
-            .is_none_or(|format| format <= FORMAT)
+            .is_none_or(|format| format <= FORMAT_WITH_CLOCK)
             && serde_json::from_value::<Self>(value).is_err()
     }
 

@@ -19,3 +19,9 @@ pub use report::Tally;
 /// clients still get their turn.
 const CONCURRENCY: usize = 16;
 const FIELD_MANAGER: &str = "kwokctl";
+
+/// The time on a cluster's clock.
+fn now_ahead_by(offset: std::time::Duration) -> jiff::Timestamp {
+    let now = jiff::Timestamp::now().saturating_add(offset);
+    now.unwrap_or(jiff::Timestamp::MAX)
+}

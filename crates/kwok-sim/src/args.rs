@@ -57,6 +57,9 @@ pub struct Args {
     /// Runs as a component of a kwokctl cluster
     #[arg(long, hide = true)]
     kwokctl: bool,
+    /// With `create cluster --heartbeats off`, how long a stopped node stays Ready
+    #[arg(long, hide = true, value_parser = kwok_api::duration::parse)]
+    not_ready_after: Option<std::time::Duration>,
 }
 
 // As released. The parsed values never change, though clap's type for them does not say so.
@@ -107,6 +110,7 @@ impl Args {
         };
         configuration.selection.sets = listed(&self.stages);
         configuration.settings.job_run_for = given(&self.job_run_for).unwrap_or_default();
+        configuration.settings.not_ready_after = self.not_ready_after;
         Ok(configuration)
     }
 }

@@ -31,6 +31,12 @@ impl Clock {
             .unwrap_or_default()
     }
 
+    /// How long something that fell due has waited for us. Time that a virtual clock skipped is not our lag.
+    pub(crate) fn lateness(self, due: Timestamp) -> Duration {
+        let skip = kwok_clock::last_skip().and_then(|time| Timestamp::try_from(time).ok());
+        self.since(skip.map_or(due, |skip| skip.max(due)))
+    }
+
     /// Returns at `due`, and never for `None`.
     pub(crate) async fn sleep_until(self, due: Option<Timestamp>) {
         let Some(due) = due else {

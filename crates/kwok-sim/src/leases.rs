@@ -255,7 +255,7 @@ impl LeaseController {
         else {
             return;
         };
-        self.stats.lease_lateness.record(self.clock.since(due));
+        self.stats.lease_lateness.record(self.clock.lateness(due));
         let (client, stats) = (self.client.clone(), self.stats.clone());
         let reader = self.reader.clone();
         self.writing.insert(name.clone());
@@ -309,7 +309,8 @@ impl LeaseController {
                 Request::update(&Resource::leases(), NAMESPACE, name, &body)
             }
         };
-        request.timeout((self.settings.duration / 4).max(Duration::from_secs(5)))
+        let [shortest, longest] = [5, 60].map(Duration::from_secs);
+        request.timeout((self.settings.duration / 4).clamp(shortest, longest))
     }
 
     fn written(&mut self, name: &Arc<str>, reply: Result<Value, Error>) {

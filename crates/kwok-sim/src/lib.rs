@@ -32,6 +32,7 @@ mod settings;
 mod simulation;
 mod simulator;
 mod stats;
+mod stopped_nodes;
 mod supervisor;
 mod timers;
 mod wakeups;

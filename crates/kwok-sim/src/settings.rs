@@ -48,6 +48,8 @@ pub(crate) struct Settings {
     pub pod_parallelism: usize,
     pub node_parallelism: usize,
     pub job_run_for: Wait,
+    /// Where the controller manager would not, we report a node that has been stopped for this long.
+    pub not_ready_after: Option<Duration>,
     /// Points each Node's Hostname address and kubelet port at [`Self::endpoint`].
     pub repair_endpoints: bool,
     /// The Stage CRD is installed while the simulator starts, so its absence is worth no warning.
@@ -131,6 +133,7 @@ impl Settings {
                 options.node_play_stage_parallelism,
             )?,
             job_run_for: Wait::default(),
+            not_ready_after: None,
             repair_endpoints: false,
             stage_crd_comes_later: false,
         })

@@ -113,15 +113,20 @@ impl Stages {
         let deliver_events = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(deliver_events));
         let services = crate::services::follow(client.clone(), nodes.clone(), stats.clone());
         let _services = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(services));
-        let context = Context::new(client, settings, nodes, stats, recorder, clock);
+        let context = Arc::new(Context::new(
+            client, settings, nodes, stats, recorder, clock,
+        ));
+        let stopped_nodes = crate::stopped_nodes::report(context.clone());
+        let stopped_nodes = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(stopped_nodes));
         let supervisor = Supervisor {
-            context: Arc::new(context),
+            context,
             fixed,
             watch_stage_objects,
             readiness,
             rng,
         };
         supervisor.run(starting, questions, stop).await?;
+        drop(stopped_nodes);
         tokio::time::timeout(EVENT_FLUSH, deliver_events)
             .await
             .unwrap_or(Ok(()))

@@ -38,9 +38,12 @@ impl Cluster {
         self.inspect()?.endpoint(component, port)
     }
 
-    /// A kubectl that suits the cluster and is pointed at it. It is downloaded if need be.
+    /// A kubectl that suits the cluster and is pointed at it. It is downloaded if need be, and
+    /// runs on the cluster's clock.
     pub async fn kubectl(&self) -> Result<Command> {
-        let mut command = Command::new(self.open().await?.kubectl().await?);
+        let cluster = self.open().await?;
+        let program = cluster.kubectl().await?;
+        let mut command = cluster.command_on_clock("kubectl", program.as_os_str())?;
         let kubeconfig = self.kubeconfig_path();
         // A variable, since kubectl finds its plugins only when no flag comes before their name.
         command.env("KUBECONFIG", &kubeconfig);

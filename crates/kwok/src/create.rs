@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kwok_api::config::Config;
-use kwok_api::kwokctl::{self, ComponentPatch, ExtraArg, KwokctlConfiguration, Options};
+use kwok_api::kwokctl::{
+    self, AddedOptions, ComponentPatch, ExtraArg, KwokctlConfiguration, Options,
+};
 use kwok_api::{Error, ErrorKind};
 use kwok_cluster::kubeconfig::UserKubeconfig;
 use kwok_cluster::{ClusterSpec, Created, DEFAULT_WAIT, Identity};
@@ -40,6 +42,7 @@ pub struct ClusterBuilder {
     name: Option<String>,
     nodes: Option<u64>,
     options: Options,
+    added: AddedOptions,
     /// The first among the options.
     mistake: Option<Error>,
     extra_args: Vec<(String, ExtraArg)>,
@@ -65,6 +68,7 @@ impl Environment {
             name: None,
             nodes: None,
             options: Options::default(),
+            added: AddedOptions::default(),
             mistake: None,
             extra_args: Vec::new(),
             kubeconfig: None,
@@ -92,7 +96,8 @@ impl ClusterBuilder {
     /// Sets an option of the KwokctlConfiguration, such as `runtime` or `kubeVersion`, by its name
     /// there. A list is separated by commas.
     pub fn option(mut self, name: &str, value: impl ToString) -> Self {
-        let set = self.options.set(name, &value.to_string());
+        let options = (&mut self.options, &mut self.added);
+        let set = kwokctl::set_option(options, name, &value.to_string());
         self.mistake = self.mistake.or(set.err());
         self
     }
@@ -190,14 +195,15 @@ impl ClusterBuilder {
         let mut cluster = environment.handle(&self.name.clone().unwrap_or_else(random))?;
         cluster.wait = self.wait;
         self.warn_of_idle_options();
-        let (config, policies) = environment.cluster_config()?;
+        let (config, mut additions) = environment.cluster_config()?;
+        additions.options = self.added.clone().or(additions.options);
         let config = self.on_top_of(config);
-        let planned = simulation::planned(&config, environment.config()?)?;
+        let planned = simulation::planned(&config, &additions.options, environment.config()?)?;
         let this_process = (!self.is_kept).then(|| std::process::id().cast_signed());
         let spec = ClusterSpec {
             manifests: simulation::prepare(&planned, &environment.reporter)?,
             config,
-            policies,
+            additions,
             documents: simulator_documents(environment.config()?),
             kubeconfig: self.kubeconfig.clone(),
             owner: self.owner.or(this_process).map(owner).transpose()?,
@@ -250,8 +256,8 @@ impl ClusterBuilder {
 /// For kwokctl.
 #[doc(hidden)]
 impl ClusterBuilder {
-    pub fn options(mut self, options: Options) -> Self {
-        self.options = options;
+    pub fn options(mut self, options: Options, added: AddedOptions) -> Self {
+        (self.options, self.added) = (options, added);
         self
     }
 

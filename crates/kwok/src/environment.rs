@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use kwok_api::config::{self, Config};
-use kwok_api::kwokctl::policy::Policies;
-use kwok_api::kwokctl::{self, KwokctlConfiguration};
+use kwok_api::kwokctl::{self, Additions, KwokctlConfiguration};
 use kwok_api::progress::Reporter;
 use kwok_api::{Diagnostic, Error, yaml};
 use kwok_cluster::{Layout, Provider, WorkDir};
@@ -165,12 +164,13 @@ impl Environment {
     }
 
     /// The files' KwokctlConfiguration with the `KWOK_*` variables on top, and no defaults.
-    pub(crate) fn cluster_config(&self) -> Result<(KwokctlConfiguration, Policies)> {
-        let (mut config, policies, warnings) = kwokctl::read(self.config()?)?;
+    pub(crate) fn cluster_config(&self) -> Result<(KwokctlConfiguration, Additions)> {
+        let (mut config, mut additions, warnings) = kwokctl::read(self.config()?)?;
         self.warn_all(&warnings);
         let variable = |name: &str| std::env::var(name).ok();
         config.options = config.options.with_variables(variable);
-        Ok((config, policies))
+        additions.options = additions.options.with_variables(variable);
+        Ok((config, additions))
     }
 
     pub(crate) fn warn_all(&self, warnings: &[Diagnostic]) {

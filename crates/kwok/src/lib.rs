@@ -30,6 +30,7 @@
 #![deny(missing_docs)]
 
 mod access;
+mod clock;
 mod cluster;
 mod create;
 mod environment;
@@ -42,6 +43,7 @@ mod simulation;
 mod snapshot;
 mod status;
 
+pub use clock::{Advance, Clock, Driver, Hold, Member};
 pub use cluster::Cluster;
 pub use create::ClusterBuilder;
 pub use environment::Environment;

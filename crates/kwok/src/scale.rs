@@ -124,14 +124,19 @@ impl Scale {
         self
     }
 
-    fn blueprint(&self, environment: &Environment) -> Result<Blueprint> {
+    fn blueprint(&self, environment: &Environment, clock_offset: Duration) -> Result<Blueprint> {
         let naming = Naming {
             name: self.name.as_ref().unwrap_or(&self.resource).clone(),
             serial_length: self.serial_length,
             namespace: self.namespace.clone(),
         };
-        let blueprint =
-            Blueprint::compile(environment.config()?, &self.resource, &self.params, naming)?;
+        let blueprint = Blueprint::compile(
+            environment.config()?,
+            &self.resource,
+            &self.params,
+            naming,
+            clock_offset,
+        )?;
         environment.warn_all(blueprint.warnings());
         blueprint.validate_replicas(self.replicas)?;
         if self.spread && !self.direct {
@@ -145,7 +150,7 @@ impl Scale {
     }
 
     fn external_blueprint(&self, environment: &Environment) -> Result<Blueprint> {
-        let blueprint = self.blueprint(environment)?;
+        let blueprint = self.blueprint(environment, Duration::ZERO)?;
         if self.direct {
             let message = "--direct needs the etcd of a cluster that kwokctl made";
             let hint = "use --name in place of --kubeconfig";
@@ -174,7 +179,9 @@ impl Cluster {
     /// [`ErrorKind::Incomplete`], and the call is safe to repeat.
     pub async fn scale(&self, scale: &Scale) -> Result<Scaled> {
         let environment = &self.environment;
-        let blueprint = scale.blueprint(environment)?;
+        // A mistake in the set is reported before a cluster that is absent.
+        let (hold, offset) = self.hold_clock().unwrap_or_default();
+        let blueprint = scale.blueprint(environment, offset)?;
         let (cluster, client) = self.connect().await?;
         let work = async {
             let mut options = scale.options();
@@ -184,7 +191,7 @@ impl Cluster {
             if scale.direct {
                 options.direct = Some(simulation::direct(&cluster, &environment.reporter)?);
             }
-            resize(environment, &client, &blueprint, &options).await
+            resize(environment, &client, &blueprint, &options, hold).await
         };
         let watched = scale.wait.map_or(Watched::Api, |_| Watched::All);
         match cluster.watching(watched, work).await {
@@ -197,7 +204,7 @@ impl Cluster {
 
     #[doc(hidden)]
     pub fn describe_scale(&self, scale: &Scale) -> Result<String> {
-        Ok(scale.describe(&scale.blueprint(&self.environment)?))
+        Ok(scale.describe(&scale.blueprint(&self.environment, Duration::ZERO)?))
     }
 }
 
@@ -206,7 +213,14 @@ impl ExternalCluster {
     pub async fn scale(&self, scale: &Scale) -> Result<Scaled> {
         let blueprint = scale.external_blueprint(&self.environment)?;
         let client = self.client().await?;
-        resize(&self.environment, &client, &blueprint, &scale.options()).await
+        resize(
+            &self.environment,
+            &client,
+            &blueprint,
+            &scale.options(),
+            None,
+        )
+        .await
     }
 
     #[doc(hidden)]
@@ -223,12 +237,15 @@ pub(crate) async fn add_nodes(
     wait: Duration,
 ) -> Result<()> {
     let scale = Scale::nodes(count);
-    let (blueprint, mut options) = (scale.blueprint(environment)?, scale.options());
+    let (blueprint, mut options) = (
+        scale.blueprint(environment, Duration::ZERO)?,
+        scale.options(),
+    );
     let client = cluster.client().await?;
     anticipate(&mut options, environment, cluster, &client).await?;
     // Under the user's own stages, or none, a node may never turn Ready, and that is no failure.
     options.wait = options.ready_nodes.is_some().then_some(wait);
-    resize(environment, &client, &blueprint, &options).await?;
+    resize(environment, &client, &blueprint, &options, None).await?;
     Ok(())
 }
 
@@ -271,8 +288,10 @@ async fn resize(
     client: &Client,
     blueprint: &Blueprint,
     options: &Options,
+    hold: Option<kwok_clock::Hold>,
 ) -> Result<Scaled> {
-    let report = kwok_load::scale::run(client, blueprint, options, &environment.reporter).await?;
+    let report =
+        kwok_load::scale::run(client, blueprint, options, &environment.reporter, hold).await?;
     let (name, failed, unready) = (blueprint.set_name(), &report.failed, &report.unready);
     let (created, deleted) = (report.created, report.deleted);
     if failed.count() > 0 {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kwok_api::config::{self, Config};
-use kwok_api::kwokctl::{self, Component, KwokctlConfiguration};
+use kwok_api::kwokctl::{self, AddedOptions, Component, KwokctlConfiguration};
 use kwok_api::progress::Reporter;
 use kwok_api::{Document, Error};
 use kwok_client::{Client, Request, Resource};
@@ -19,13 +19,14 @@ use serde_json::{Value, json};
 /// The configuration that a new cluster's simulator would have.
 pub(crate) fn planned(
     cluster: &KwokctlConfiguration,
+    added: &AddedOptions,
     files: &Config,
 ) -> Result<Configuration, Error> {
     let stored = json!({"kind": kwokctl::KIND, "options": cluster.options.clone().with_defaults()});
     let mut documents = files.documents.clone();
     documents.retain(|document| document.kind() != kwokctl::KIND);
     documents.push(Document::from_value(stored, "the cluster's options"));
-    Args::from_words(&kwok_cluster::simulator_flags(cluster))?.configuration(Config {
+    Args::from_words(&kwok_cluster::simulator_flags(cluster, added))?.configuration(Config {
         documents,
         warnings: Vec::new(),
     })
@@ -137,7 +138,7 @@ pub(crate) fn direct(cluster: &Cluster, reporter: &Reporter) -> Result<Direct, E
             seconds: duration.as_secs(),
         })
     });
-    Ok(Direct::with_access(cluster.etcd()?, leases))
+    Ok(Direct::with_access(cluster.etcd()?, leases).ahead_by(cluster.clock_offset()?))
 }
 
 /// The cluster's Stage objects. One that does not compile is left out, as by the simulator.

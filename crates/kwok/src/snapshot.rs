@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use kwok_api::config::expand_home;
 use kwok_api::{Context as _, Error, ErrorKind, shell};
@@ -136,10 +137,10 @@ impl Snapshot {
         Err(Error::of(ErrorKind::Input, message))
     }
 
-    async fn read(&self, environment: &Environment) -> Result<Archive> {
+    async fn read(&self, environment: &Environment, ahead: Duration) -> Result<Archive> {
         let _task = environment.reporter.begin("Checking the snapshot");
         let path = self.path.clone();
-        let read = tokio::task::spawn_blocking(move || Archive::open(&path));
+        let read = tokio::task::spawn_blocking(move || Archive::open_ahead_by(&path, ahead));
         Ok(read.await.context("cannot read the snapshot")??)
     }
 }
@@ -208,6 +209,8 @@ impl Cluster {
         let mut settings = SaveSettings::default();
         settings.filter.clone_from(&snapshot.filter);
         let (cluster, client) = self.connect().await?;
+        let (_hold, offset) = self.hold_clock()?;
+        settings.clock_offset = offset;
         let save = save_objects(&self.environment, &client, &snapshot.path, &settings);
         cluster.watching(Watched::Api, save).await
     }
@@ -238,16 +241,23 @@ impl Cluster {
         let mut settings = RestoreSettings::default();
         settings.filter.clone_from(&snapshot.filter);
         settings.replace = snapshot.replace;
+        let (_hold, offset) = self.hold_clock()?;
+        let archive = snapshot.read(&self.environment, offset).await?;
         if snapshot.direct {
-            settings.direct = Some(simulation::direct(&cluster, reporter)?);
+            let offset = cluster.clock()?.map(|_| offset.max(archive.clock_offset()));
+            let direct = simulation::direct(&cluster, reporter)?;
+            settings.direct = Some(direct.ahead_by(offset.unwrap_or_default()));
         }
-        let archive = snapshot.read(&self.environment).await?;
 
         let mut cluster = self.lock().await?;
         let deletions =
             snapshot::wait_for_deletions(&client, &archive, &settings, self.wait, reporter);
         cluster.watching(Watched::Api, deletions).await?;
-        let restored = match cluster.pause().await {
+        let paused = async {
+            cluster.pause().await?;
+            self.catch_up(&cluster, archive.clock_offset()).await
+        };
+        let restored = match paused.await {
             Ok(()) => {
                 let restore = snapshot::restore_objects(&client, &archive, &settings, reporter);
                 cluster.watching(Watched::Api, restore).await
@@ -284,7 +294,10 @@ impl Cluster {
         if snapshot.is_etcd {
             return Ok(self.inspect()?.describe_etcd_restore(&snapshot.path));
         }
-        let count = snapshot.read(&self.environment).await?.objects();
+        let count = snapshot
+            .read(&self.environment, Duration::ZERO)
+            .await?
+            .objects();
         Ok(shell::comment(format_args!(
             "Pause the controllers\nRestore {count} objects from {}\nResume the controllers",
             snapshot.path.display()

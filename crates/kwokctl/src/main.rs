@@ -31,8 +31,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    kwok::internal::raise_open_file_limit();
     let args: Vec<_> = std::env::args_os().collect();
+    // It forks, so it comes before any thread.
+    if args
+        .get(1)
+        .is_some_and(|first| first == kwok::internal::JOIN_COMMAND)
+    {
+        return kwok::internal::join(&args[2..]);
+    }
+    kwok::internal::raise_open_file_limit();
     if args
         .get(1)
         .is_some_and(|first| first == kwok::internal::SIMULATOR)

@@ -119,7 +119,7 @@ impl Printer {
                         Some(total) => printer.counter(&label, total),
                         None => printer.spinner(&label),
                     };
-                    bars.insert(task, bar);
+                    bars.insert(task, (bar, None));
                 }
                 Event::Advanced {
                     task,
@@ -127,11 +127,13 @@ impl Printer {
                     total,
                     unit,
                     ..
-                } => {
-                    if let Some(bar) = bars.get(&task) {
-                        advance(bar, done, total, unit);
+                } => match bars.get_mut(&task) {
+                    Some((bar, first)) if unit == Unit::ClusterTime => {
+                        show_time(bar, *first.get_or_insert(done), done, total);
                     }
-                }
+                    Some((bar, _)) => advance(bar, done, total, unit),
+                    None => {}
+                },
                 Event::Finished { task, .. } => drop(bars.remove(&task)),
                 Event::Warning(message) => printer.warn(message),
                 Event::Note(message) => printer.info(message),
@@ -206,4 +208,20 @@ fn advance(bar: &ProgressBar, done: u64, total: Option<u64>, unit: Unit) {
         ));
     }
     bar.set_position(done);
+}
+
+/// The bar counts the seconds since the clock showed `first`.
+fn show_time(bar: &ProgressBar, first: u64, now: u64, end: Option<u64>) {
+    if bar.position() == 0 {
+        bar.set_style(style(match end {
+            Some(_) => "{spinner} {msg} [{bar:30}] {prefix}",
+            None => "{spinner} {msg} {prefix}",
+        }));
+    }
+    let passed = now.saturating_sub(first);
+    let speed = passed as f64 / bar.elapsed().as_secs_f64().max(0.001);
+    let time = jiff::Timestamp::from_second(now.cast_signed()).unwrap_or_default();
+    bar.set_prefix(format!("{time}, {speed:.0} times real time"));
+    bar.set_length(end.unwrap_or(now).saturating_sub(first));
+    bar.set_position(passed);
 }

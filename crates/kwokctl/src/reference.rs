@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use clap::{Arg, Command};
-use kwok_api::kwokctl::Options;
+use kwok_api::kwokctl::{self, Options};
 
 use crate::cli::Cli;
 
@@ -67,7 +67,7 @@ fn commands(page: &mut String, parent: &Command, path: &str) {
         .filter(|command| !command.is_hide_set())
     {
         let path = format!("{path} {}", command.get_name());
-        if !command.has_subcommands() {
+        if !command.is_subcommand_required_set() {
             let about = command
                 .get_about()
                 .unwrap_or_else(|| panic!("{path} has no help"));
@@ -124,7 +124,7 @@ options:
     .to_owned();
     let defaults = serde_json::to_value(Options::default().with_defaults()).unwrap();
     let mut others = Vec::new();
-    for option in Options::REFERENCE {
+    for option in kwokctl::option_rows() {
         let Some(meaning) = option.meaning else {
             others.push(format!("`{}`", option.field));
             continue;

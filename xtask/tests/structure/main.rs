@@ -10,7 +10,7 @@ use serde_json::Value;
 /// A crate may use only those of earlier rows.
 const ROWS: [&[&str]; 8] = [
     &["kwok-api"],
-    &["kwok-lang", "kwok-client"],
+    &["kwok-lang", "kwok-client", "kwok-clock"],
     &["kwok-engine"],
     &["kwok-memory"],
     &["kwok-server", "kwok-load"],

@@ -84,6 +84,16 @@ impl Etcd {
         self.transaction(request).await
     }
 
+    /// Writes a key, whether or not it exists.
+    pub async fn put(&self, Put { key, value }: &Put) -> Result<(), Error> {
+        let put = Message::default()
+            .bytes(txn::KEY, key)
+            .bytes(txn::VALUE, value);
+        let request =
+            Message::default().bytes(txn::SUCCESS, Message::default().bytes(txn::PUT, put));
+        self.transaction(request).await.map(drop)
+    }
+
     /// Takes back `put`, unless the key holds something else.
     pub async fn delete(&self, Put { key, value }: &Put) -> Result<(), Error> {
         let is_unchanged = Message::default()

@@ -1,5 +1,6 @@
 //! A cluster that exists, and what can be read from it without changing it.
 
+mod clock;
 mod kubectl;
 mod logs;
 pub(crate) mod watch;
@@ -10,8 +11,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use kwok_api::Document;
 use kwok_api::config::{self, Config};
-use kwok_api::kwokctl::policy::{Policies, Role};
-use kwok_api::kwokctl::{self, Component, KwokctlConfiguration, Options};
+use kwok_api::kwokctl::policy::Role;
+use kwok_api::kwokctl::{self, Additions, Component, KwokctlConfiguration, Options};
 use kwok_api::progress::Reporter;
 use kwok_client::Client;
 use kwok_client::etcd::Etcd;
@@ -34,7 +35,7 @@ pub struct Cluster {
     pub(crate) layout: Layout,
     pub(crate) record: Record,
     pub(crate) config: KwokctlConfiguration,
-    policies: Policies,
+    pub(crate) additions: Additions,
     /// The rest of `kwok.yaml`.
     pub(crate) documents: Config,
     pub(crate) backends: Backends,
@@ -72,13 +73,16 @@ impl Cluster {
         provider: &Provider,
         record: Record,
         documents: Vec<Document>,
-        backends: Backends,
+        mut backends: Backends,
         control_plane: Box<dyn ControlPlane>,
     ) -> Result<Self> {
         let mut documents = Config::from_documents(documents)?;
-        let (mut config, mut policies, _) = kwokctl::read(&documents)?;
-        if policies.is_empty() {
-            policies = implied_policies(&config.components);
+        let (mut config, mut additions, _) = kwokctl::read(&documents)?;
+        if additions.policies.is_empty() {
+            additions.policies = implied_policies(&config.components);
+        }
+        if additions.options.has_virtual_clock() {
+            backends.join_clock(layout, provider);
         }
         documents
             .documents
@@ -104,7 +108,7 @@ impl Cluster {
             layout: layout.clone(),
             record,
             config,
-            policies,
+            additions,
             documents,
             backends,
             control_plane,
@@ -121,7 +125,7 @@ impl Cluster {
         Components {
             layout: &self.layout,
             config: &self.config,
-            policies: &self.policies,
+            policies: &self.additions.policies,
             backends: &self.backends,
             reporter: self.reporter(),
         }
@@ -271,7 +275,7 @@ impl Cluster {
             .map(|document: &Document| &document.value);
         files::write_private(
             &self.layout.config_file(),
-            crate::plan::config_text(&self.config, &self.policies, rest)?,
+            crate::plan::config_text(&self.config, &self.additions, rest)?,
         )
     }
 }

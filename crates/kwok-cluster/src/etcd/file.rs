@@ -2,14 +2,35 @@
 
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use kwok_api::atomic::AtomicFile;
 use kwok_api::progress::Task;
 use kwok_api::{Context, Error, ErrorKind};
-use kwok_client::etcd::Etcd;
+use kwok_client::etcd::{Etcd, Put};
 use ring::digest;
 
 use super::database;
+
+/// Begins the value of a key of ours, before the clock's offset in nanoseconds. It is no text, so that no
+/// object's content is taken for it.
+const OFFSET_MARK: &[u8] = b"\xffkwok-rs clock offset 1\xff";
+const OFFSET_LENGTH: usize = OFFSET_MARK.len() + 8;
+
+/// Stores a virtual clock's offset with the data, outside Kubernetes' keys, so that a snapshot has it.
+pub(crate) async fn note_offset(etcd: &Etcd, offset: Duration) -> Result<()> {
+    let value = [OFFSET_MARK, &(offset.as_nanos() as u64).to_be_bytes()].concat();
+    let key = "kwok.sim/clock-offset".to_owned();
+    etcd.put(&Put { key, value }).await
+}
+
+/// Older versions of the key may be there too, but the offset only grows.
+fn highest_offset(bytes: &[u8]) -> Duration {
+    let offsets = memchr::memmem::find_iter(bytes, OFFSET_MARK)
+        .filter_map(|at| bytes[at + OFFSET_MARK.len()..].first_chunk())
+        .map(|offset| Duration::from_nanos(u64::from_be_bytes(*offset)));
+    offsets.max().unwrap_or_default()
+}
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -47,14 +68,15 @@ pub(crate) async fn save(etcd: &Etcd, path: &Path, task: &Task) -> Result<()> {
 }
 
 /// Checks a whole snapshot: its signature, its checksum, and that it holds a cluster under `prefix`.
-pub(crate) async fn verify(path: &Path, prefix: &str) -> Result<()> {
+/// Gives the offset of the clock that it was saved on.
+pub(crate) async fn verify(path: &Path, prefix: &str) -> Result<Duration> {
     let (path, prefix) = (path.to_owned(), prefix.to_owned());
     tokio::task::spawn_blocking(move || verify_file(&path, &prefix))
         .await
         .context("cannot check the snapshot")?
 }
 
-fn verify_file(path: &Path, prefix: &str) -> Result<()> {
+fn verify_file(path: &Path, prefix: &str) -> Result<Duration> {
     const CHUNK: u64 = 1 << 20;
     let mut file = fs_err::File::open(path)?;
     let mut left = file
@@ -64,7 +86,7 @@ fn verify_file(path: &Path, prefix: &str) -> Result<()> {
     let landmark = format!("{}/namespaces/kube-system", prefix.trim_end_matches('/'));
     let (mut hash, mut window, mut has_landmark) =
         (digest::Context::new(&digest::SHA256), Vec::new(), false);
-    let mut is_database = false;
+    let (mut is_database, mut offset) = (false, Duration::ZERO);
     loop {
         let carried = window.len();
         let read = (&mut file).take(left.min(CHUNK)).read_to_end(&mut window)?;
@@ -75,7 +97,9 @@ fn verify_file(path: &Path, prefix: &str) -> Result<()> {
         left -= read as u64;
         hash.update(&window[carried..]);
         has_landmark = has_landmark || memchr::memmem::find(&window, landmark.as_bytes()).is_some();
-        window.drain(..window.len().saturating_sub(landmark.len()));
+        offset = offset.max(highest_offset(&window));
+        let overlap = landmark.len().max(OFFSET_LENGTH);
+        window.drain(..window.len().saturating_sub(overlap));
     }
     let shown = path.display();
     if !is_database {
@@ -100,7 +124,7 @@ fn verify_file(path: &Path, prefix: &str) -> Result<()> {
         )
         .hint("create the cluster with the --etcd-prefix that the snapshot was saved under"));
     }
-    Ok(())
+    Ok(offset)
 }
 
 #[cfg(test)]
@@ -122,7 +146,7 @@ mod tests {
         let verdict = |bytes: &[u8], prefix| {
             std::fs::write(&file, bytes).unwrap();
             verify_file(file.path(), prefix)
-                .map_or_else(|error| error.to_string(), |()| "passes".to_owned())
+                .map_or_else(|error| error.to_string(), |_| "passes".to_owned())
         };
         assert_eq!(verdict(&whole, "/registry"), "passes");
         assert!(verdict(&whole, "/other").contains("no Kubernetes cluster"));

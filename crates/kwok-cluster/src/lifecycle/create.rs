@@ -11,7 +11,7 @@ use crate::error::ErrorKind;
 use crate::kubeconfig::UserKubeconfig;
 use crate::lock::Lock;
 use crate::plan::Plan;
-use crate::record::{FORMAT, Phase, Record};
+use crate::record::{FORMAT, FORMAT_WITH_CLOCK, Phase, Record};
 use crate::{Cluster, Error, Layout, Provider, Result, files, ports};
 
 pub enum Created {
@@ -102,6 +102,9 @@ impl Provider {
     ) -> Result<(Cluster, Plan)> {
         let settings = &planner.checked.settings;
         planner.backends.chosen.probe().await?;
+        if settings.added.has_virtual_clock() {
+            self.check_clock().await?;
+        }
         let artifacts = self.artifacts(layout, &settings.options)?;
         let programs = planner.backends.provide(settings, &artifacts).await?;
         // Other creations must see our ports before they pick theirs.
@@ -127,7 +130,10 @@ impl Provider {
         let ports = plan.config.components.iter().flat_map(|it| &it.ports);
         let now = jiff::Timestamp::now().as_nanosecond();
         let record = Record {
-            format: FORMAT,
+            format: match spec.additions.options.has_virtual_clock() {
+                true => FORMAT_WITH_CLOCK,
+                false => FORMAT,
+            },
             id: format!("{now:x}-{:x}", std::process::id()),
             phase: Phase::Creating,
             runtime: planner.backends.name.clone(),

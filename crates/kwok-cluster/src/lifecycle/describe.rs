@@ -14,7 +14,7 @@ use crate::plan::selection::Platform;
 use crate::plan::settings::Settings;
 use crate::runtime::Isolation;
 use crate::{Cluster, Layout, Result};
-use kwok_api::kwokctl::policy::Policies;
+use kwok_api::kwokctl::Additions;
 
 impl Cluster {
     pub fn describe_start(&self) -> String {
@@ -80,7 +80,7 @@ pub async fn list_artifacts(
     layout: &Layout,
     config: &KwokctlConfiguration,
 ) -> Result<Vec<Artifact>> {
-    list_artifacts_with(layout, config, &Policies::new()).await
+    list_artifacts_with(layout, config, &Additions::default()).await
 }
 
 /// The same, with the programs that the components' policies name.
@@ -88,15 +88,15 @@ pub async fn list_artifacts(
 pub async fn list_artifacts_with(
     layout: &Layout,
     config: &KwokctlConfiguration,
-    policies: &Policies,
+    additions: &Additions,
 ) -> Result<Vec<Artifact>> {
-    let backends = Backends::select(&config.options, layout).await?;
+    let backends = Backends::select(&config.options, &additions.options, layout).await?;
     let platform = Platform {
         add_ons: &Catalog::of(layout.work_dir())?,
         has_containers: backends.chosen.isolation() != Isolation::None,
         provided: control_plane::of_runtime(&backends.name).provided(),
     };
-    let settings = Settings::resolve(config.clone(), policies, &[], &platform)?;
+    let settings = Settings::resolve(config.clone(), additions, &[], &platform)?;
     let mut artifacts = vec![Artifact::Binary(needs::kubectl(&settings.options).url()?)];
     for (runtime, _, needs) in backends.needs(&settings)? {
         for need in needs {

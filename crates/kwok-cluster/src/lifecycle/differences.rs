@@ -1,5 +1,6 @@
 //! How a cluster that exists differs from the one that was asked for.
 
+use kwok_api::kwokctl::{self, KwokctlConfiguration};
 use serde_json::Value;
 
 use super::inputs;
@@ -10,12 +11,19 @@ use crate::{Cluster, Result};
 /// Only what the user gave is compared: a bare `create cluster` differs from nothing.
 pub(super) fn between(cluster: &Cluster, spec: &ClusterSpec) -> Result<Vec<String>> {
     let asked = inputs::anchored(spec.config.clone())?;
-    let encode = |options| serde_json::to_value(options).context("cannot compare the options");
+    let encode = |options, additions| {
+        let config = KwokctlConfiguration {
+            options,
+            ..KwokctlConfiguration::default()
+        };
+        let encoded = kwokctl::to_value(&config, additions).context("cannot compare the options");
+        encoded.map(|mut document| document["options"].take())
+    };
     let (given, resolved) = (
-        encode(asked.options.clone())?,
-        encode(asked.options.with_defaults())?,
+        encode(asked.options.clone(), &spec.additions)?,
+        encode(asked.options.with_defaults(), &spec.additions)?,
     );
-    let stored = encode(cluster.options().clone())?;
+    let stored = encode(cluster.options().clone(), &cluster.additions)?;
     let show = |value: &Value| {
         if value.is_null() {
             "unset".to_owned()
@@ -51,7 +59,8 @@ pub(super) fn between(cluster: &Cluster, spec: &ClusterSpec) -> Result<Vec<Strin
         .iter()
         .filter(|own| cluster.component(&own.name).is_err())
         .filter(|own| {
-            spec.policies
+            spec.additions
+                .policies
                 .get(&own.name)
                 .is_none_or(|it| it.served_by.is_none())
         })

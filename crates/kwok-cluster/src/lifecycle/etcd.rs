@@ -46,7 +46,17 @@ impl Cluster {
                 .hint(format!("start it with: {start}")));
         }
         let task = self.reporter().begin("Saving the snapshot");
-        file::save(&Etcd::new(self.etcd()?), &path, &task).await
+        let (etcd, hold) = (Etcd::new(self.etcd()?), self.hold_clock()?);
+        if hold.is_some() {
+            match file::note_offset(&etcd, self.clock_offset()?).await {
+                // A snapshot is one of the ways out of that.
+                Err(error) if error.kind() == ErrorKind::StorageFull => self
+                    .reporter()
+                    .warn("etcd is full, so the snapshot lacks the clock's offset"),
+                noted => noted?,
+            }
+        }
+        file::save(&etcd, &path, &task).await
     }
 
     pub fn describe_etcd_save(&self, path: &Path) -> Result<String> {

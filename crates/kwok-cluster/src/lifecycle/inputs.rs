@@ -20,7 +20,7 @@ pub(super) struct Checked {
 
 pub(super) fn check(spec: &ClusterSpec, platform: &Platform) -> Result<Checked> {
     let config = anchored(spec.config.clone())?;
-    let mut settings = Settings::resolve(config, &spec.policies, &spec.documents, platform)?;
+    let mut settings = Settings::resolve(config, &spec.additions, &spec.documents, platform)?;
     // Those of add-ons are known only now.
     let selection = &mut settings.components;
     let declared = selection.declared.iter_mut().map(|it| &mut it.component);

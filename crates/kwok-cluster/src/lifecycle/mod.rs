@@ -41,6 +41,7 @@ pub const DEFAULT_WAIT: Duration = Duration::from_secs(120);
 pub struct Locked {
     pub(crate) cluster: Cluster,
     _lock: Lock,
+    _hold: Option<kwok_clock::Hold>,
 }
 
 impl Deref for Locked {
@@ -92,6 +93,7 @@ impl Cluster {
     /// Starts whatever is stopped, and returns once everything is ready.
     pub(crate) async fn start_all(&self, wait: Duration) -> Result<()> {
         let _task = self.reporter().begin("Starting the control plane");
+        let _hold = self.hold_clock()?;
         let (components, control_plane) = (self.component_set(), &self.control_plane);
         let startup = Startup::new(components, self.record.phase, wait);
         let others = components.by_role(|role| !control_plane.includes(role));
@@ -125,8 +127,11 @@ impl Provider {
         Record::read(layout)?.ok_or_else(|| crate::cluster::no_such_cluster(layout))?;
         let lock = self.acquire(layout).await?;
         self.recover(layout).await?;
+        let cluster = self.inspect(layout)?;
         Ok(Locked {
-            cluster: self.inspect(layout)?,
+            // A cluster whose clock is damaged can still be stopped.
+            _hold: cluster.hold_clock().unwrap_or_default(),
+            cluster,
             _lock: lock,
         })
     }

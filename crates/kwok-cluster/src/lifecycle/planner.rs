@@ -29,7 +29,8 @@ pub(super) struct Planner<'a> {
 impl<'a> Planner<'a> {
     /// Chooses the runtime, and checks the configuration against it.
     pub(super) async fn new(layout: &'a Layout, spec: &'a ClusterSpec) -> Result<Self> {
-        let backends = Backends::select(&spec.config.options, layout).await?;
+        let backends =
+            Backends::select(&spec.config.options, &spec.additions.options, layout).await?;
         Self::on(backends, layout, spec)
     }
 

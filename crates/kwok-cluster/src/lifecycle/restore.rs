@@ -41,7 +41,7 @@ impl Locked {
         let task = cluster
             .reporter()
             .begin("Checking and unpacking the snapshot");
-        file::verify(&path, &cluster.etcd()?.prefix).await?;
+        let offset = file::verify(&path, &cluster.etcd()?.prefix).await?;
         cluster.clear_scratch().await;
         let unpacked = cluster.unpack(&path).await;
         drop(task);
@@ -52,7 +52,7 @@ impl Locked {
                 return Err(error.during(format_args!("cannot unpack {}", path.display())));
             }
         };
-        if let Err(error) = cluster.swap_in(data, wait).await {
+        if let Err(error) = cluster.swap_in(data, offset, wait).await {
             let error = error.during("the snapshot was not restored");
             return Err(match cluster.recover_from_restore().await {
                 Ok(()) => error.hint("the cluster runs on the data that it had before"),
@@ -269,12 +269,15 @@ impl Cluster {
         self.backends.of(etcd).discard(ETCD).await
     }
 
-    async fn swap_in(&mut self, data: Data, wait: Duration) -> Result<()> {
+    async fn swap_in(&mut self, data: Data, offset: Duration, wait: Duration) -> Result<()> {
         let reporter = self.reporter().clone();
         let reached = |step| checkpoint(step, &reporter);
         reached("unpacked").await;
         self.let_go_of_data().await?;
         reached("stopped").await;
+        if let Some(clock) = self.clock_behind(offset)? {
+            clock.raise_offset(offset)?;
+        }
         match self.etcd_volume() {
             Some(volume) => files::write_private(&self.old_data(), &volume.name)?,
             None => {

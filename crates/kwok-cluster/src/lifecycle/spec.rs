@@ -1,7 +1,6 @@
 use std::time::Duration;
 
-use kwok_api::kwokctl::KwokctlConfiguration;
-use kwok_api::kwokctl::policy::Policies;
+use kwok_api::kwokctl::{Additions, KwokctlConfiguration};
 use serde_json::Value;
 
 use crate::kubeconfig::UserKubeconfig;
@@ -13,8 +12,8 @@ use crate::process::Identity;
 pub struct ClusterSpec {
     /// Files, variables and flags together, without defaults.
     pub config: KwokctlConfiguration,
-    /// Those of the components in `config`.
-    pub policies: Policies,
+    /// The rest of `config`.
+    pub additions: Additions,
     /// The simulator's configuration: stages and the like.
     pub documents: Vec<Value>,
     /// Objects to create in the cluster, such as CRDs.

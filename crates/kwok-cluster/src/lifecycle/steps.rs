@@ -25,13 +25,16 @@ impl Cluster {
         populate: impl AsyncFnOnce(&Cluster) -> Result<()>,
     ) -> Result<()> {
         let (layout, reporter) = (&self.layout.clone(), &self.reporter().clone());
-        let mut populate = Some(populate);
+        let (mut populate, mut _hold) = (Some(populate), None);
         checkpoint("claimed", reporter).await;
         for step in &plan.steps {
             match step {
                 Step::StartReaper => reaper::start(&self.provider.launcher()?, layout)?,
                 Step::CreateDirectory(path) => files::create_private_dir(path)?,
                 Step::GeneratePki(hosts) => pki::generate(layout, hosts)?,
+                Step::CreateClock => {
+                    _hold = Some(kwok_clock::Clock::create(&layout.clock())?.hold()?);
+                }
                 Step::IssueCertificate { directory, hosts } => {
                     pki::issue_serving(layout, directory, hosts)?
                 }
@@ -83,6 +86,10 @@ impl Cluster {
             Step::GeneratePki(_) => comment(format_args!(
                 "Generate PKI to {}",
                 layout.join("pki").display()
+            )),
+            Step::CreateClock => comment(format_args!(
+                "Create a virtual clock in {}",
+                layout.clock().display()
             )),
             Step::IssueCertificate { directory, .. } => comment(format_args!(
                 "Issue a certificate to {}",

@@ -66,7 +66,7 @@ impl Catalog {
             return Ok(None);
         };
         let file = Config::from_documents(yaml::read_documents(content, label)?)?;
-        let (add_on, policies, unknown) = kwokctl::read(&file)?;
+        let (add_on, additions, unknown) = kwokctl::read(&file)?;
         warnings.extend(
             file.warnings
                 .iter()
@@ -74,12 +74,15 @@ impl Catalog {
                 .map(ToString::to_string),
         );
         let has_other_kinds = file.documents.iter().any(|it| it.kind() != kwokctl::KIND);
-        if has_other_kinds || add_on.options != Options::default() {
+        if has_other_kinds
+            || add_on.options != Options::default()
+            || additions.options != Default::default()
+        {
             let message =
                 format!("{label}: an add-on has only `components` and `componentsPatches`");
             return Err(bad_input(message).hint("give the rest with --config"));
         }
-        Ok(Some((add_on, policies)))
+        Ok(Some((add_on, additions.policies)))
     }
 }
 

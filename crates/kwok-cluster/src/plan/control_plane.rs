@@ -295,7 +295,11 @@ fn simulator(inputs: &Inputs) -> Component {
         .flag("server-address", address);
     kwok.component
         .args
-        .extend(simulator_flags::of_options(options));
+        .extend(simulator_flags::of_options(options, &inputs.settings.added));
+    // Only the controller manager would have noticed.
+    let not_ready_after = inputs.settings.not_ready_after;
+    let not_ready_after = not_ready_after.filter(|_| inputs.settings.runs(CONTROLLER_MANAGER));
+    kwok.optional_flag("not-ready-after", not_ready_after.map(duration::format));
     kwok.optional_flag("v", (inputs.verbosity != 0).then_some(inputs.verbosity));
     if inputs.is_contained(SIMULATOR) {
         kwok.component.volumes.extend(log_mounts(inputs.documents));

@@ -6,6 +6,7 @@ pub(crate) mod built_in;
 mod control_plane;
 mod declared;
 mod draft;
+mod heartbeats;
 pub(crate) mod host;
 pub(crate) mod inputs;
 mod log_mounts;
@@ -26,8 +27,8 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use kwok_api::kwokctl::policy::{Policies, Policy};
-use kwok_api::kwokctl::{self, Component, KwokctlConfiguration, Status};
+use kwok_api::kwokctl::policy::Policy;
+use kwok_api::kwokctl::{self, Additions, Component, KwokctlConfiguration, Status};
 use kwok_api::yaml;
 use serde_json::Value;
 
@@ -65,6 +66,9 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
         Step::CreateDirectory(layout.join("logs")),
         Step::GeneratePki(hosts.clone()),
     ];
+    if settings.added.has_virtual_clock() {
+        steps.push(Step::CreateClock);
+    }
     steps.extend(provision);
 
     let mut components = components(inputs, &mut steps)?;
@@ -85,9 +89,12 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
         policy.files.clear();
         (component.name.clone(), policy)
     };
-    let policies = components.iter().zip(policies).map(stored).collect();
+    let additions = Additions {
+        options: settings.added.clone(),
+        policies: components.iter().zip(policies).map(stored).collect(),
+    };
     let config = stored_config(inputs, components);
-    let config_text = config_text(&config, &policies, inputs.documents)?;
+    let config_text = config_text(&config, &additions, inputs.documents)?;
     steps.push(Step::WriteConfig(config_text.clone()));
     let contained = config.components.iter().filter(|it| it.image.is_some());
     let mounts = contained.flat_map(|component| component.volumes.clone());
@@ -107,10 +114,10 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
 /// The content of a cluster's `kwok.yaml`.
 pub(crate) fn config_text<'a>(
     config: &KwokctlConfiguration,
-    policies: &Policies,
+    additions: &Additions,
     rest: impl IntoIterator<Item = &'a Value>,
 ) -> Result<String> {
-    let own = kwokctl::to_value(config, policies).context("cannot store the configuration")?;
+    let own = kwokctl::to_value(config, additions).context("cannot store the configuration")?;
     Ok(rest
         .into_iter()
         .fold(yaml::to_string(&own), |text, document| {

@@ -1,13 +1,13 @@
 //! A configuration, checked and turned into the values that the plan uses.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use kwok_api::Quantity;
-use kwok_api::kwokctl::policy::Policies;
-use kwok_api::kwokctl::{ComponentPatch, KwokctlConfiguration, Options};
+use kwok_api::kwokctl::{AddedOptions, Additions, ComponentPatch, KwokctlConfiguration, Options};
 
-use super::managed_flags;
 use super::selection::{Declared, Platform, Selection};
+use super::{heartbeats, managed_flags};
 use crate::Result;
 use crate::artifacts::{Program, Request};
 use crate::error::{Error, ErrorKind, bad_input, unknown};
@@ -20,6 +20,9 @@ const TESTED_MINORS: std::ops::RangeInclusive<u64> = 29..=34;
 pub(crate) struct Settings {
     /// With defaults.
     pub(crate) options: Options,
+    pub(crate) added: AddedOptions,
+    /// With heartbeats off, how long a stopped node stays Ready.
+    pub(crate) not_ready_after: Option<Duration>,
     pub(crate) patches: Vec<ComponentPatch>,
     pub(crate) components: Selection,
     /// It has Exec or PortForward rules, or may get them.
@@ -32,7 +35,10 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn resolve(
         config: KwokctlConfiguration,
-        policies: &Policies,
+        Additions {
+            options: added,
+            policies,
+        }: &Additions,
         documents: &[serde_json::Value],
         platform: &Platform,
     ) -> Result<Self> {
@@ -77,6 +83,11 @@ impl Settings {
                 "the heartbeat factor {factor} is not between 0 and 1000000"
             )));
         }
+        let not_ready_after = (!added.has_heartbeats()).then(|| heartbeats::stretch(&mut options));
+        if added.has_virtual_clock() && platform.has_containers {
+            let message = "a virtual clock cannot reach into containers";
+            return Err(Error::of(ErrorKind::Unsupported, message).hint("pass --runtime binary"));
+        }
         if !text(&options.etcd_prefix).starts_with('/') {
             return Err(bad_input(format!(
                 "the etcd prefix {:?} does not start with \"/\"",
@@ -115,6 +126,8 @@ impl Settings {
             etcd_quota: parse_quota(&text(&options.etcd_quota_backend_size))?,
             patches: config.components_patches,
             options,
+            added: added.clone(),
+            not_ready_after,
             bind_address,
             warnings,
         };

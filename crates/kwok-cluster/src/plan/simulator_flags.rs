@@ -1,6 +1,6 @@
 //! The simulator's flags that decide what it plays, apart from its paths and addresses.
 
-use kwok_api::kwokctl::{Component, KwokctlConfiguration, Options};
+use kwok_api::kwokctl::{AddedOptions, Component, KwokctlConfiguration, Options};
 
 use super::patches;
 use super::settings::lease_seconds;
@@ -10,7 +10,7 @@ use crate::names::SIMULATOR;
 pub(super) const OF_EVERY_CLUSTER: [&str; 2] = ["--kwokctl", "--manage-all-nodes=true"];
 
 /// `options` have their defaults.
-pub(super) fn of_options(options: &Options) -> Vec<String> {
+pub(super) fn of_options(options: &Options, added: &AddedOptions) -> Vec<String> {
     let list = |names: &Option<Vec<String>>| {
         let list = names.as_ref().map(|names| names.join(","));
         list.filter(|list| !list.is_empty())
@@ -23,6 +23,10 @@ pub(super) fn of_options(options: &Options) -> Vec<String> {
         ("enable-crds", list(&options.enable_crds)),
         ("stages", list(&options.stages)),
         ("job-run-for", options.job_run_for.clone()),
+        (
+            "strict",
+            added.strict.filter(|&it| it).map(|it| it.to_string()),
+        ),
     ]
     .into_iter()
     .filter_map(|(name, value)| Some(format!("--{name}={}", value?)))
@@ -30,14 +34,14 @@ pub(super) fn of_options(options: &Options) -> Vec<String> {
 }
 
 /// Those of a cluster that is yet to be created, with the user's extra arguments.
-pub fn simulator_flags(config: &KwokctlConfiguration) -> Vec<String> {
+pub fn simulator_flags(config: &KwokctlConfiguration, added: &AddedOptions) -> Vec<String> {
     let mut simulator = Component {
         name: SIMULATOR.to_owned(),
         args: OF_EVERY_CLUSTER.map(str::to_owned).into(),
         ..Component::default()
     };
     let options = config.options.clone().with_defaults();
-    simulator.args.extend(of_options(&options));
+    simulator.args.extend(of_options(&options, added));
     patches::apply(&mut simulator, &config.components_patches);
     simulator.args
 }

@@ -12,6 +12,8 @@ pub(crate) enum Step {
     CreateDirectory(PathBuf),
     /// With the names and addresses in the servers' certificates.
     GeneratePki(Vec<String>),
+    /// A virtual one.
+    CreateClock,
     IssueCertificate {
         directory: PathBuf,
         hosts: Vec<String>,

@@ -42,14 +42,14 @@ fn plan_with(
     etcd: &str,
 ) -> Result<Plan> {
     let documents = yaml::read_documents(document(config).as_bytes(), "test.yaml")?;
-    let (config, policies, warnings) = kwokctl::read(&Config::from_documents(documents)?)?;
+    let (config, additions, warnings) = kwokctl::read(&Config::from_documents(documents)?)?;
     assert_eq!(warnings, []);
     let platform = Platform {
         add_ons,
         has_containers: *isolation != Isolation::None,
         provided: &[],
     };
-    let settings = Settings::resolve(config, &policies, &[], &platform)?;
+    let settings = Settings::resolve(config, &additions, &[], &platform)?;
     let program = |name: String| {
         let version = if name == ETCD { etcd } else { kube }.parse().ok();
         let program = match settings.is_contained(isolation, &name) {

@@ -7,23 +7,42 @@ use std::time::Duration;
 use async_trait::async_trait;
 use kwok_api::kwokctl::Component;
 use kwok_api::shell::{self, quote};
+use kwok_clock::Clock;
 use tokio::io::{AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 
 use super::{Isolation, LogMode, Program, Runtime, State};
 use crate::artifacts::{self, Artifacts, Need};
 use crate::error::Context;
 use crate::process::{self, Identity};
-use crate::{Error, Layout, Result, files};
+use crate::{Error, Layout, Provider, Result, files};
 
 pub(crate) struct Binary {
     layout: Layout,
+    /// On a virtual clock, this has the launcher.
+    on_clock: Option<Provider>,
 }
 
 impl Binary {
     pub(crate) fn new(layout: &Layout) -> Self {
         Self {
             layout: layout.clone(),
+            on_clock: None,
         }
+    }
+
+    pub(crate) fn on_clock(layout: &Layout, provider: &Provider) -> Self {
+        Self {
+            layout: layout.clone(),
+            on_clock: Some(provider.clone()),
+        }
+    }
+
+    fn command(&self, name: &str, binary: &Path) -> Result<std::process::Command> {
+        let Some(provider) = &self.on_clock else {
+            return Ok(std::process::Command::new(binary));
+        };
+        let clock = Clock::open(&self.layout.clock())?;
+        Ok(clock.command(&provider.launcher()?, name, binary.as_os_str()))
     }
 
     /// For scripts. We go by the stamp, which has the start time too.
@@ -148,7 +167,7 @@ impl Runtime for Binary {
             .open(log)?;
         let stamp = fs_err::File::create(self.stamp_file(name))?;
 
-        let mut command = std::process::Command::new(binary);
+        let mut command = self.command(name, binary)?;
         command
             .args(&component.args)
             .current_dir(self.work_dir(component));
@@ -198,7 +217,12 @@ impl Runtime for Binary {
                 let _ = write!(text, " {}={}", quote(&env.name), quote(&env.value));
             }
             let binary = component.binary.as_deref().and_then(Path::file_name);
-            let _ = writeln!(text, " {} \\", shell::path(binary.unwrap_or(name.as_ref())));
+            let binary = shell::path(binary.unwrap_or(name.as_ref()));
+            if self.on_clock.is_some() {
+                let (join, clock) = (kwok_clock::JOIN_COMMAND, shell::path(self.layout.clock()));
+                let _ = write!(text, " kwokctl {join} {clock} {} {binary}", quote(name));
+            }
+            let _ = writeln!(text, " {binary} \\");
             for arg in &component.args {
                 let _ = writeln!(text, "  {} \\", quote(arg));
             }

@@ -3,6 +3,7 @@
 mod released;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kwok_api::ErrorKind;
@@ -14,7 +15,7 @@ use tokio::sync::Mutex;
 
 #[allow(deprecated)]
 pub use self::released::{EtcdAccess, EtcdCredentials};
-use crate::{Error, FIELD_MANAGER};
+use crate::{Error, FIELD_MANAGER, now_ahead_by};
 
 /// Objects that are sent together.
 pub(crate) const BATCH: usize = 48;
@@ -49,6 +50,7 @@ pub struct Direct {
     etcd: Etcd,
     prefix: String,
     leases: Option<LeaseTerms>,
+    clock_offset: Duration,
     /// The apiserver has served an object that was written this way.
     proven: AtomicBool,
     /// Held until that is known, and then why it is not so.
@@ -76,9 +78,24 @@ impl Direct {
             prefix: format!("/{}", access.prefix.trim_matches('/')),
             etcd: Etcd::new(access),
             leases,
+            clock_offset: Duration::ZERO,
             proven: AtomicBool::new(false),
             refusal: Mutex::default(),
         }
+    }
+
+    /// For a cluster whose clock is this far ahead.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn ahead_by(self, clock_offset: Duration) -> Self {
+        Self {
+            clock_offset,
+            ..self
+        }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        now_ahead_by(self.clock_offset)
     }
 
     /// Where the kind's objects are kept; `None` if they have to go through the API.
@@ -104,15 +121,22 @@ impl Direct {
 
     /// Adds what the apiserver would have, and encodes the object.
     pub(crate) fn record(&self, resource: &Resource, directory: &str, mut object: Value) -> Record {
-        stamp(&mut object);
+        let now = self.now();
+        stamp(&mut object, now);
         let metadata = &object["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         let namespace = if resource.namespaced { namespace } else { "" };
         let terms =
             (self.leases.as_ref()).filter(|_| *resource == Resource::nodes() && is_ready(&object));
         Record {
-            lease: terms
-                .map(|terms| self.put("leases", "kube-node-lease", name, &lease(&object, terms))),
+            lease: terms.map(|terms| {
+                self.put(
+                    "leases",
+                    "kube-node-lease",
+                    name,
+                    &lease(&object, terms, now),
+                )
+            }),
             object: self.put(directory, namespace, name, &object),
             read_back: (!self.proven.load(Ordering::Relaxed))
                 .then(|| Request::get(resource, namespace, name)),
@@ -199,30 +223,26 @@ impl Record {
 }
 
 /// The time, as `creationTimestamp` and conditions have it.
-pub(crate) fn now_text() -> String {
-    format!("{:.0}", Timestamp::now())
+pub(crate) fn in_seconds(time: Timestamp) -> String {
+    format!("{time:.0}")
 }
 
 /// A `managedFields` entry that owns the one field at `fields`.
-pub(crate) fn manager_entry(object: &Value, manager: &str, fields: Value) -> Value {
+fn manager_entry(object: &Value, fields: Value, now: Timestamp) -> Value {
     json!({
         "apiVersion": object["apiVersion"],
         "fieldsType": "FieldsV1",
         "fieldsV1": fields,
-        "manager": manager,
+        "manager": FIELD_MANAGER,
         "operation": "Update",
-        "time": now_text(),
+        "time": in_seconds(now),
     })
 }
 
-fn stamp(object: &mut Value) {
+fn stamp(object: &mut Value, now: Timestamp) {
     // The apiserver tracks field managers only on objects that already have one.
     if items(&object["metadata"]["managedFields"]).is_empty() {
-        let entry = manager_entry(
-            object,
-            FIELD_MANAGER,
-            json!({"f:metadata": {"f:labels": {}}}),
-        );
+        let entry = manager_entry(object, json!({"f:metadata": {"f:labels": {}}}), now);
         object["metadata"]["managedFields"] = json!([entry]);
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {
@@ -232,11 +252,11 @@ fn stamp(object: &mut Value) {
             .or_insert_with(|| uuid::Uuid::new_v4().to_string().into());
         metadata
             .entry("creationTimestamp")
-            .or_insert_with(|| now_text().into());
+            .or_insert_with(|| in_seconds(now).into());
     }
 }
 
-fn lease(node: &Value, terms: &LeaseTerms) -> Value {
+fn lease(node: &Value, terms: &LeaseTerms, now: Timestamp) -> Value {
     let (name, uid) = (&node["metadata"]["name"], &node["metadata"]["uid"]);
     json!({
         "apiVersion": "coordination.k8s.io/v1",
@@ -245,13 +265,13 @@ fn lease(node: &Value, terms: &LeaseTerms) -> Value {
             "name": name,
             "namespace": "kube-node-lease",
             "uid": uuid::Uuid::new_v4().to_string(),
-            "creationTimestamp": now_text(),
+            "creationTimestamp": in_seconds(now),
             "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}],
         },
         "spec": {
             "holderIdentity": terms.holder,
             "leaseDurationSeconds": terms.seconds,
-            "renewTime": format!("{:.6}", Timestamp::now()),
+            "renewTime": format!("{now:.6}"),
         },
     })
 }

@@ -1,5 +1,7 @@
 //! A KwokctlResource, compiled, with its parameters and names settled.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use kwok_api::config::Config;
 use kwok_api::object::{self, text};
@@ -48,6 +50,7 @@ pub struct Blueprint {
     namespace: String,
     has_chosen_addresses: bool,
     warnings: Vec<Diagnostic>,
+    clock_offset: Duration,
 }
 
 fn builtin_resources() -> Result<Vec<Document>, Diagnostic> {
@@ -66,6 +69,7 @@ impl Blueprint {
         resource: &str,
         params: &[String],
         naming: Naming,
+        clock_offset: Duration,
     ) -> Result<Self, Error> {
         naming.check()?;
         let mut candidates = builtin_resources()?;
@@ -90,11 +94,12 @@ impl Blueprint {
         let (decoded, mut warnings) = document.decode_warning::<KwokctlResource>()?;
         let template = Template::compile(&decoded.template, &FUNCTIONS)
             .map_err(|error| in_template(&document, &error))?;
-        let parameters = params
-            .iter()
-            .try_fold(decoded.parameters.clone(), |parameters, program| {
-                parameters::edit(&parameters, program)
-            })?;
+        let parameters =
+            params
+                .iter()
+                .try_fold(decoded.parameters.clone(), |parameters, program| {
+                    parameters::edit(&parameters, program, crate::now_ahead_by(clock_offset))
+                })?;
         warnings.extend(parameters::unused(&decoded, &parameters));
 
         let is_edited = |name| parameters.get(name) != decoded.parameters.get(name);
@@ -105,6 +110,7 @@ impl Blueprint {
                 .any(is_edited),
             api_version: String::new(),
             kind: String::new(),
+            clock_offset,
             document,
             template,
             parameters,
@@ -203,6 +209,11 @@ impl Blueprint {
         Ok(object)
     }
 
+    /// On the clock of the cluster that it is for.
+    pub(super) fn now(&self) -> Timestamp {
+        crate::now_ahead_by(self.clock_offset)
+    }
+
     fn render(&self, serial: u64) -> Result<Value, Diagnostic> {
         let mut functions = |function: &str, args: &[Value]| match (function, args) {
             ("Name", []) => Ok(self.name(serial).into()),
@@ -217,7 +228,7 @@ impl Blueprint {
             .render_yaml(
                 &self.parameters,
                 &mut functions,
-                Timestamp::now(),
+                self.now(),
                 &mut rand::rng(),
             )
             .map_err(|error| in_template(&self.document, &error))?;
@@ -284,7 +295,13 @@ mod tests {
             namespace: None,
         };
         let params: Vec<String> = params.iter().map(ToString::to_string).collect();
-        Blueprint::compile(&Config::default(), resource, &params, naming)
+        Blueprint::compile(
+            &Config::default(),
+            resource,
+            &params,
+            naming,
+            Duration::ZERO,
+        )
     }
 
     #[test]
@@ -340,7 +357,8 @@ mod tests {
                 serial_length: 1,
                 namespace: namespace.map(str::to_owned),
             };
-            let blueprint = Blueprint::compile(&config.unwrap(), "note", &[], naming).unwrap();
+            let blueprint =
+                Blueprint::compile(&config.unwrap(), "note", &[], naming, Duration::ZERO).unwrap();
             let object = blueprint.object(1).unwrap();
             assert_eq!(object["data"]["in"], object["metadata"]["namespace"]);
             (blueprint.namespace, blueprint.warnings.len())

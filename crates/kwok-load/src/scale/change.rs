@@ -86,7 +86,7 @@ impl Change<'_> {
                 addresses.move_to_free(&mut object)?;
             }
             if let Some(ready_nodes) = &options.ready_nodes {
-                ready_nodes.initialize(&mut object)?;
+                ready_nodes.initialize(&mut object, blueprint.now())?;
                 if has_ttl_controller {
                     node_ttl::anticipate(&mut object, plan.keep.len() + position + 1);
                 }

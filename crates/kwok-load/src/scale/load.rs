@@ -117,7 +117,7 @@ impl<'a> Loader<'a> {
             None => self.dry_run(rendered).await?,
         };
         if let Some(placer) = &mut self.placer {
-            placer.place(&mut object);
+            placer.place(&mut object, self.direct.now());
         }
         Ok(self
             .direct

@@ -5,14 +5,13 @@ use kwok_api::{Diagnostic, Error, ErrorKind, KwokctlResource, nearest};
 use kwok_engine::jq;
 use serde_json::Value;
 
-pub(super) fn edit(parameters: &Value, program: &str) -> Result<Value, Error> {
+pub(super) fn edit(parameters: &Value, program: &str, now: Timestamp) -> Result<Value, Error> {
     let failed = |reason: &dyn std::fmt::Display| {
         Error::of(ErrorKind::Input, format!("--param '{program}': {reason}")).hint(
             "write a jq assignment, with quotes around text: --param '.allocatable.memory=\"64Gi\"'",
         )
     };
-    let outputs =
-        jq::Program::compile(program).and_then(|program| program.run(parameters, Timestamp::now()));
+    let outputs = jq::Program::compile(program).and_then(|program| program.run(parameters, now));
     match <[Value; 1]>::try_from(outputs.map_err(|error| failed(&error))?) {
         Ok([Value::Null]) => Err(failed(&"it gives null")),
         Ok([edited]) if parameters.is_object() && !edited.is_object() => Err(failed(&format!(

@@ -7,7 +7,7 @@ use kwok_engine::{Effect, Host, InForce, ResourceRef, Stage, StageSet, Subject, 
 use serde_json::Value;
 
 use crate::Error;
-use crate::direct::now_text;
+use crate::direct::in_seconds;
 
 /// The simulator's `--node-name`, `--node-ip` and `--node-port`.
 #[derive(Clone, Debug, Default)]
@@ -35,16 +35,16 @@ impl ReadyNodes {
     }
 
     /// Applies `node-initialize` to a node that it alone matches. Leaves other objects as they are.
-    pub(super) fn initialize(&self, node: &mut Value) -> Result<(), Error> {
+    pub(super) fn initialize(&self, node: &mut Value, now: Timestamp) -> Result<(), Error> {
         if !ResourceRef::of(node).is_node() || kubelet::is_stopped(node) {
             return Ok(());
         }
         let failed = |error: &dyn std::fmt::Display| {
             kwok_api::Error::new(format!("cannot make the node Ready: {error}"))
         };
-        let (now, rng) = (Timestamp::now(), &mut rand::rng());
+        let rng = &mut rand::rng();
         let mut created = node.clone();
-        created["metadata"]["creationTimestamp"] = now_text().into();
+        created["metadata"]["creationTimestamp"] = in_seconds(now).into();
         let subject = Subject::new(&created);
         let stage = match &self.stages.matching(&subject, now, rng).stages[..] {
             [stage] if stage.name() == "node-initialize" => Arc::clone(stage),

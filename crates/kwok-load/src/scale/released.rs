@@ -18,7 +18,7 @@ pub async fn scale(
     options: &Options,
     progress: &dyn crate::Progress,
 ) -> Result<Report, Error> {
-    let work = async |reporter| resize(client, blueprint, options, &reporter).await;
+    let work = async |reporter| resize(client, blueprint, options, &reporter, ()).await;
     with_progress(progress, work).await
 }
 
@@ -32,7 +32,8 @@ impl Blueprint {
         params: &[String],
         naming: Naming,
     ) -> Result<Self, Error> {
-        Self::compile(config, resource, params, naming).map_err(in_released_form)
+        Self::compile(config, resource, params, naming, std::time::Duration::ZERO)
+            .map_err(in_released_form)
     }
 
     #[deprecated(note = "use the `kwok` crate, whose errors have a kind and a hint")]

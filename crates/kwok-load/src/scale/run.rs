@@ -13,13 +13,15 @@ use super::wait::Waiter;
 use crate::Error;
 
 /// Objects that fail, or do not become ready, are counted in the report and are no error.
+/// `while_writing` is dropped when only the wait is left.
 pub async fn run(
     client: &Client,
     blueprint: &Blueprint,
     options: &Options,
     reporter: &Reporter,
+    while_writing: impl Send,
 ) -> Result<Report, kwok_api::Error> {
-    Ok(resize(client, blueprint, options, reporter).await?)
+    Ok(resize(client, blueprint, options, reporter, while_writing).await?)
 }
 
 pub(super) async fn resize(
@@ -27,6 +29,7 @@ pub(super) async fn resize(
     blueprint: &Blueprint,
     options: &Options,
     reporter: &Reporter,
+    while_writing: impl Send,
 ) -> Result<Report, Error> {
     blueprint.validate_replicas(options.replicas)?;
     let stalls = Stalls::of(client);
@@ -41,7 +44,7 @@ pub(super) async fn resize(
             reporter,
             lock_client: client,
         };
-        change_and_wait(&change, &stalls.patient_client()).await
+        change_and_wait(&change, &stalls.patient_client(), while_writing).await
     };
     tokio::select! {
         report = work => report,
@@ -67,7 +70,11 @@ async fn find_set(client: Client, blueprint: &Blueprint) -> Result<Set<'_>, Erro
     })
 }
 
-async fn change_and_wait(change: &Change<'_>, watching: &Client) -> Result<Report, Error> {
+async fn change_and_wait(
+    change: &Change<'_>,
+    watching: &Client,
+    while_writing: impl Send,
+) -> Result<Report, Error> {
     let Change {
         plan,
         options,
@@ -99,6 +106,7 @@ async fn change_and_wait(change: &Change<'_>, watching: &Client) -> Result<Repor
             report
         }
     };
+    drop(while_writing);
     if report.failed.count() == 0 {
         report.unready = waiter.finish(limit).await?;
     }
@@ -109,5 +117,5 @@ async fn change_and_wait(change: &Change<'_>, watching: &Client) -> Result<Repor
 #[expect(dead_code, reason = "compiling it is the test")]
 fn can_be_spawned(client: &Client, blueprint: &Blueprint, options: &Options, reporter: &Reporter) {
     fn is_send(_: impl Send) {}
-    is_send(run(client, blueprint, options, reporter));
+    is_send(run(client, blueprint, options, reporter, ()));
 }

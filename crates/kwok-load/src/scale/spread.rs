@@ -13,7 +13,7 @@ use kwok_engine::kubelet::{self, Resources};
 use serde_json::{Value, json};
 
 use crate::Error;
-use crate::direct::now_text;
+use crate::direct::in_seconds;
 use crate::free_addresses::{FreeAddresses, each_object};
 
 /// What becomes of a pod once it has a node.
@@ -99,7 +99,7 @@ impl Placer {
         })
     }
 
-    pub(super) fn place(&mut self, pod: &mut Value) {
+    pub(super) fn place(&mut self, pod: &mut Value, now: Timestamp) {
         let Some(at) = self.choose(pod) else {
             self.unplaced += u64::from(pod["spec"]["nodeName"].is_null());
             return;
@@ -107,16 +107,15 @@ impl Placer {
         let node = &mut self.nodes[at];
         pod["spec"]["nodeName"] = node.name.as_str().into();
         pod["metadata"]["uid"] = uuid::Uuid::new_v4().to_string().into();
-        pod["metadata"]["creationTimestamp"] = now_text().into();
-        pod["status"]["conditions"] =
-            json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": now_text()}]);
+        pod["metadata"]["creationTimestamp"] = in_seconds(now).into();
+        pod["status"]["conditions"] = json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": in_seconds(now)}]);
         if self.spread == Spread::Running && !node.is_special {
             let addresses = match pod["spec"]["hostNetwork"] == true {
                 true => Some(node.ips.clone()),
                 false => node.take_addresses(&mut self.free_addresses),
             };
             if let Some(addresses) = addresses {
-                start(pod, &node.ips, &addresses);
+                start(pod, &node.ips, &addresses, now);
             }
         }
     }
@@ -237,7 +236,7 @@ fn tolerates(toleration: &Value, taint: &Value) -> bool {
             || text(&toleration["value"]) == text(&taint["value"]))
 }
 
-fn start(pod: &mut Value, node_ips: &[String], addresses: &[String]) {
+fn start(pod: &mut Value, node_ips: &[String], addresses: &[String], now: Timestamp) {
     let input = kubelet::Input {
         pod,
         node: kubelet::NodeView {
@@ -245,7 +244,7 @@ fn start(pod: &mut Value, node_ips: &[String], addresses: &[String]) {
             ..Default::default()
         },
         step: &KubeletStep::default(),
-        now: Timestamp::now(),
+        now,
         hold_exit: false,
         stage_wrote_status: false,
         job_run_for: Wait::default(),

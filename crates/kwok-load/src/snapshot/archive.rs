@@ -7,6 +7,7 @@ use std::io::{BufWriter, Read, Write};
 use std::net::IpAddr;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use kwok_api::object::{self, items, remove, text};
@@ -26,6 +27,7 @@ pub struct Archive {
     pub(super) entries: Vec<Entry>,
     /// Objects that are never restored: the old cluster's own, repeats and recorded changes.
     pub(super) skipped: u64,
+    clock_offset: Duration,
 }
 
 /// What tells an object from the others.
@@ -121,17 +123,30 @@ impl std::fmt::Display for Identity {
 impl Archive {
     /// Reads and checks a whole file, or standard input for `-`. Blocks.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::open_ahead_by(path, Duration::ZERO)
+    }
+
+    /// Of the clock that it was saved on.
+    #[doc(hidden)]
+    pub fn clock_offset(&self) -> Duration {
+        self.clock_offset
+    }
+
+    /// For a cluster whose clock is this far ahead, since upstream's files have relative times.
+    #[doc(hidden)]
+    pub fn open_ahead_by(path: &Path, ahead: Duration) -> Result<Self, Error> {
         if path == Path::new("-") {
-            return Self::read(std::io::stdin().lock(), "<stdin>");
+            return Self::read(std::io::stdin().lock(), "<stdin>", ahead);
         }
         let label = path.display().to_string();
         Self::read(
             File::open(path).map_err(|error| read::unreadable(&label, &error))?,
             &label,
+            ahead,
         )
     }
 
-    pub(super) fn read(input: impl Read, label: &str) -> Result<Self, Error> {
+    pub(super) fn read(input: impl Read, label: &str, ahead: Duration) -> Result<Self, Error> {
         let no_room = |error: std::io::Error| {
             Diagnostic::error(
                 label,
@@ -146,7 +161,8 @@ impl Archive {
         let mut writer = BufWriter::with_capacity(1 << 20, &spool);
         let (mut entries, mut positions) = (Vec::new(), HashMap::new());
         let (mut offset, mut skipped) = (0, 0);
-        read::for_each_object(input, label, digest, |digested| {
+        let now = crate::now_ahead_by(ahead);
+        let clock_offset = read::for_each_object(input, label, now, digest, |digested| {
             let Some((mut entry, bytes)) = digested else {
                 skipped += 1;
                 return Ok(());
@@ -176,6 +192,7 @@ impl Archive {
             spool,
             entries,
             skipped,
+            clock_offset,
         })
     }
 

@@ -8,6 +8,8 @@ pub(super) const FORMAT: u64 = 1;
 /// Both marks are comments, so that kubectl reads the file too.
 pub(super) const HEADER: &str = "# kwok-rs snapshot, format ";
 pub(super) const TRAILER: &str = "# end of kwok-rs snapshot, objects: ";
+/// After the header, in a file from a virtual clock.
+pub(super) const CLOCK_OFFSET: &str = "# kwok-rs clock offset: ";
 /// On a Secret whose values were left out.
 pub(super) const REDACTED: &str = "kwok.sim/redacted";
 

@@ -1,13 +1,14 @@
 //! Reads a snapshot file document by document.
 
 use std::io::{BufRead, BufReader, Read};
+use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
 use jiff::{SignedDuration, Timestamp};
 use kwok_api::yaml::{self, Utf8Reader};
 use kwok_api::{Diagnostic, Document};
 
-use super::format::{FORMAT, HEADER, TRAILER};
+use super::format::{CLOCK_OFFSET, FORMAT, HEADER, TRAILER};
 
 /// A `kubectl get` list is one document, and is held in memory whole.
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
@@ -48,14 +49,14 @@ impl Fragment {
 }
 
 /// Calls `digest` for each object on any thread, then `visit` with the results in the order of the
-/// file. The error may come after any number of objects.
+/// file. The error may come after any number of objects. Gives the offset of the clock that the file was saved on.
 pub(super) fn for_each_object<T: Send>(
     input: impl Read,
     label: &str,
+    now: Timestamp,
     digest: impl Fn(Document) -> Result<T, Diagnostic> + Sync,
     mut visit: impl FnMut(T) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
-    let now = Timestamp::now();
+) -> Result<Duration, Diagnostic> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let digest_all = |share: Vec<Fragment>| -> Result<Vec<T>, Diagnostic> {
         let mut digests = Vec::new();
@@ -88,7 +89,7 @@ fn for_each_batch(
     input: impl Read,
     label: &str,
     mut flush: impl FnMut(Vec<Fragment>) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
+) -> Result<Duration, Diagnostic> {
     let mut text = decoded(input, label)?;
     let mut marks = Marks::default();
     let (mut batch, mut batch_bytes) = (Vec::new(), 0);
@@ -147,7 +148,7 @@ fn for_each_batch(
         first_line,
         is_ours: marks.is_ours,
     });
-    flush(batch)
+    flush(batch).map(|()| marks.clock_offset)
 }
 
 fn decoded<'a>(
@@ -194,6 +195,7 @@ struct Marks {
     is_ours: bool,
     /// A header has been read, and not yet its trailer.
     is_open: bool,
+    clock_offset: Duration,
 }
 
 impl Marks {
@@ -210,6 +212,11 @@ impl Marks {
                 return Err(Diagnostic::error(label, message).hint("use the kwokctl that saved it"));
             }
             (self.is_ours, self.is_open) = (true, true);
+        } else if let Some(offset) = comment.strip_prefix(CLOCK_OFFSET) {
+            let offset = kwok_api::duration::parse(offset.trim()).map_err(|error| {
+                Diagnostic::error(label, format!("the clock's offset: {error}"))
+            })?;
+            self.clock_offset = self.clock_offset.max(offset);
         } else if comment.starts_with(TRAILER) {
             self.is_open = false;
         }
@@ -249,7 +256,7 @@ mod tests {
 
     fn read(bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
         let mut objects = Vec::new();
-        for_each_object(bytes, "f", Ok, |document| {
+        for_each_object(bytes, "f", Timestamp::now(), Ok, |document| {
             objects.push(document.value);
             Ok(())
         })?;

@@ -31,6 +31,7 @@ pub async fn save(
     progress: &dyn Progress,
 ) -> Result<u64, Error> {
     let settings = SaveSettings {
+        clock_offset: std::time::Duration::ZERO,
         purpose: options.purpose,
         filter: options.filter.clone(),
         page_size: options.page_size,

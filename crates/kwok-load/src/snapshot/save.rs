@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,12 +10,12 @@ use flate2::write::GzEncoder;
 use kwok_api::atomic::AtomicFile;
 use kwok_api::object::{self, remove, text};
 use kwok_api::progress::Reporter;
-use kwok_api::{ErrorKind, yaml};
+use kwok_api::{ErrorKind, duration, yaml};
 use kwok_client::{Client, Discovery, Page, Resource, set_aside};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::format::{FORMAT, HEADER, REDACTED, TRAILER, type_of};
+use super::format::{CLOCK_OFFSET, FORMAT, HEADER, REDACTED, TRAILER, type_of};
 use super::{fetch, scope};
 use crate::Error;
 
@@ -41,6 +42,9 @@ pub struct SaveSettings {
     pub page_size: u32,
     /// Pages fetched ahead of the one being written.
     pub pages_ahead: usize,
+    /// Of the cluster's clock.
+    #[doc(hidden)]
+    pub clock_offset: Duration,
 }
 
 impl Default for SaveSettings {
@@ -50,6 +54,7 @@ impl Default for SaveSettings {
             filter: Vec::new(),
             page_size: 500,
             pages_ahead: 2,
+            clock_offset: Duration::ZERO,
         }
     }
 }
@@ -214,6 +219,13 @@ fn write_pages(
     out: &mut dyn Write,
 ) -> io::Result<Saved> {
     writeln!(out, "{HEADER}{FORMAT}")?;
+    if !settings.clock_offset.is_zero() {
+        writeln!(
+            out,
+            "{CLOCK_OFFSET}{}",
+            duration::format(settings.clock_offset)
+        )?;
+    }
     let (mut saved, mut buffer) = (Saved::default(), String::new());
     while let Some(page) = pages.blocking_recv() {
         for object in page.into_readable() {

@@ -250,7 +250,7 @@ impl Controller {
             self.context
                 .stats
                 .stage_lateness
-                .record(self.context.clock.since(since));
+                .record(self.context.clock.lateness(since));
             self.wake(&key, Some(slot));
         }
     }

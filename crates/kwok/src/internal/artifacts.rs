@@ -11,12 +11,12 @@ pub async fn list(
     cluster: &Cluster,
     runtime: Option<String>,
 ) -> Result<Vec<(String, &'static str)>> {
-    let (mut config, policies) = match cluster.inspect() {
+    let (mut config, additions) = match cluster.inspect() {
         Ok(cluster) => (cluster.artifact_config(), Default::default()),
         Err(_) => cluster.environment.cluster_config()?,
     };
     config.options.runtime = runtime.or(config.options.runtime);
-    let artifacts = kwok_cluster::list_artifacts_with(&cluster.layout, &config, &policies).await?;
+    let artifacts = kwok_cluster::list_artifacts_with(&cluster.layout, &config, &additions).await?;
     let row = |artifact| match artifact {
         Artifact::Binary(location) => (location, "binary"),
         Artifact::Image(name) => (name, "image"),

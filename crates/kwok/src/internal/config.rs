@@ -21,9 +21,9 @@ pub fn default_file(environment: &Environment) -> Result<PathBuf> {
 pub fn in_force(environment: &Environment) -> Result<String> {
     const FAILED: &str = "cannot write the configuration";
     let config = environment.config()?;
-    let (mut own, policies) = environment.cluster_config()?;
+    let (mut own, additions) = environment.cluster_config()?;
     own.options = own.options.with_defaults();
-    let mut values = vec![kwokctl::to_value(&own, &policies).context(FAILED)?];
+    let mut values = vec![kwokctl::to_value(&own, &additions).context(FAILED)?];
     if let Some(merged) = config.merged(SIMULATOR_KIND) {
         let (simulator, warnings) = merged.decode_warning::<KwokConfiguration>()?;
         environment.warn_all(&warnings);

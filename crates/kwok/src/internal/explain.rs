@@ -70,14 +70,20 @@ impl<'a> Subject<'a> {
         })
     }
 
-    async fn find(&self, client: &Client) -> Result<(Resource, Value)> {
+    /// Its kind, and the request that reads it.
+    pub(crate) async fn locate(&self, client: &Client) -> Result<(Resource, Request)> {
         let discovery = client.discover().await?;
         let resource = discovery.by_name(self.kind).ok_or_else(|| {
             let message = format!("the cluster has no kind {:?}", self.kind);
             Error::of(ErrorKind::NotFound, message).hint("`kubectl api-resources` lists them")
         })?;
         let request = Request::get(resource, self.namespace, self.name);
-        Ok((resource.clone(), client.send(request).await?))
+        Ok((resource.clone(), request))
+    }
+
+    async fn find(&self, client: &Client) -> Result<(Resource, Value)> {
+        let (resource, request) = self.locate(client).await?;
+        Ok((resource, client.send(request).await?))
     }
 
     fn question(&self, request: Request, resource: &Resource) -> Request {

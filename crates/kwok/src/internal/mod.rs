@@ -6,6 +6,7 @@ pub mod explain;
 pub mod stages;
 
 pub use kwok_client::{raise_open_file_limit, work_in_bursts};
+pub use kwok_clock::{JOIN_COMMAND, join};
 pub use kwok_cluster::names::SIMULATOR;
 pub use kwok_cluster::{
     ADMIN_GROUP, ADMIN_USER, Access, DEFAULT_NAME, DEFAULT_WAIT, LogMode, REAPER_COMMAND,

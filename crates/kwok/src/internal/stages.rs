@@ -38,7 +38,8 @@ impl Planned {
             environment.warn_all(&more.warnings);
             documents.extend(more.of_kind("Stage").cloned());
         }
-        let planned = simulation::planned(&environment.cluster_config()?.0, config)?;
+        let (cluster, additions) = environment.cluster_config()?;
+        let planned = simulation::planned(&cluster, &additions.options, config)?;
         let (job_run_for, mut selection) = (planned.job_run_for(), planned.selection);
         if !sets.is_empty() {
             selection.sets = sets.to_vec();

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use kwok::{ClusterBuilder, Result};
 use kwok_api::flags::Flags;
-use kwok_api::kwokctl::Options;
+use kwok_api::kwokctl::{AddedOptions, Options};
 
 use super::start_stop::Limits;
 use crate::context::Context;
@@ -31,6 +31,8 @@ pub(crate) struct Args {
     limits: Limits,
     #[command(flatten)]
     options: Flags<Options>,
+    #[command(flatten)]
+    added: Flags<AddedOptions>,
 }
 
 #[derive(Clone)]
@@ -59,7 +61,10 @@ fn builder(args: &Args, context: &Context) -> ClusterBuilder {
         .builder()
         .name(context.cluster.name())
         .keep()
-        .options(args.options.over(Options::default()))
+        .options(
+            args.options.over(Options::default()),
+            args.added.over(AddedOptions::default()),
+        )
         .user_kubeconfig(args.kubeconfig.as_deref())
         .owner(args.ephemeral.map(|pid| pid.unwrap_or_else(parent)))
         .verbosity(context.verbosity)

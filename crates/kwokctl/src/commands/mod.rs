@@ -13,6 +13,7 @@ mod scale;
 mod snapshot;
 mod stage;
 mod start_stop;
+mod time;
 mod wrapped;
 
 use kwok::Result;
@@ -41,6 +42,8 @@ pub(crate) enum Command {
     /// Save, restore or export a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
+    /// Show or fast-forward the virtual clock
+    Time(time::Args),
     /// View or tidy the configuration
     #[command(subcommand)]
     Config(config::Args),
@@ -83,6 +86,7 @@ impl Command {
             Self::Get(args) => get::run(args, context).await,
             Self::Scale(args) => scale::run(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
+            Self::Time(args) => time::run(args, context).await,
             Self::Config(args) => config::run(args, context),
             Self::Stage(args) => stage::run(args, context).await,
             Self::Logs(args) => logs::run(args, context).await,

@@ -39,7 +39,7 @@ pub(crate) fn kectl() -> Result<()> {
 }
 
 /// This process becomes the program, so the terminal, signals and exit code are all its own.
-fn replace_with(mut command: Command, args: Args, context: &Context) -> Result<()> {
+pub(super) fn replace_with(mut command: Command, args: Args, context: &Context) -> Result<()> {
     command.args(args.args);
     let program = Path::new(command.get_program()).display().to_string();
     if context.dry_run {

@@ -134,8 +134,14 @@ fn the_stored_policies_are_those_that_an_older_cluster_is_given() {
         on_host("options: {enable: [metrics-server, prometheus], kubeApiserverInsecurePort: 80}")
             .unwrap();
     let documents = yaml::read_documents(plan.config_text.as_bytes(), "kwok.yaml").unwrap();
-    let (config, mut stored, _) =
-        kwokctl::read(&Config::from_documents(documents).unwrap()).unwrap();
+    let (
+        config,
+        kwokctl::Additions {
+            policies: mut stored,
+            ..
+        },
+        _,
+    ) = kwokctl::read(&Config::from_documents(documents).unwrap()).unwrap();
     let prometheus = stored.get_mut("prometheus").unwrap();
     (prometheus.program, prometheus.free_ports) = Default::default();
     assert_eq!(built_in::implied_policies(&config.components), stored);

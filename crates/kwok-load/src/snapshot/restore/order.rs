@@ -145,7 +145,7 @@ mod tests {
             json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).to_string()
         };
         let file: String = objects.iter().map(object).collect();
-        let archive = Archive::read(file.as_bytes(), "f").unwrap();
+        let archive = Archive::read(file.as_bytes(), "f", Default::default()).unwrap();
         let entries: Vec<&Entry> = archive.entries.iter().collect();
         let names = |wave: Vec<usize>| {
             wave.iter()

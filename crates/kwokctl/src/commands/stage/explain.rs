@@ -32,6 +32,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     let subject = Subject::new(&args.object, &args.namespace)?;
+    let mut now = Timestamp::now();
     let answer = match args.kubeconfig {
         Some(path) => {
             let cluster = context.environment.external(path);
@@ -39,7 +40,11 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
                 .explain_external(&cluster, args.via.as_deref())
                 .await?
         }
-        None => subject.explain(&context.cluster).await?,
+        None => {
+            let answer = subject.explain(&context.cluster).await?;
+            now = context.cluster.now()?.try_into().unwrap_or(now);
+            answer
+        }
     };
     if args.output == "json" {
         context.printer.json(&answer);
@@ -47,7 +52,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     }
     const FAILED: &str = "cannot describe the simulator's answer";
     let explanation = serde_json::from_value(answer).context(FAILED)?;
-    let text = describe(&explanation, Timestamp::now()).context(FAILED)?;
+    let text = describe(&explanation, now).context(FAILED)?;
     context.printer.data(text);
     Ok(())
 }

@@ -18,7 +18,7 @@ fn pod(name: &str, node: &str, address: &str, host: &str) -> Value {
 
 fn restored(saved: &[Value], live: &[Value]) -> Vec<Value> {
     let file: String = saved.iter().map(Value::to_string).collect();
-    let archive = Archive::read(file.as_bytes(), "f").unwrap();
+    let archive = Archive::read(file.as_bytes(), "f", Default::default()).unwrap();
     let entries: Vec<&Entry> = archive.entries.iter().collect();
     let mut in_use = InUse::default();
     for live in live {
