@@ -8,6 +8,25 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
+/// The annotations that other parts set or read, by their whole names.
+#[doc(hidden)]
+pub mod annotations {
+    /// On a Node: `stopped`, `not-ready` or `shutting-down`.
+    pub const KUBELET: &str = "kwok.sim/kubelet";
+    /// On a Node: the time of its last reboot.
+    pub const BOOTED: &str = "kwok.sim/booted";
+    /// On a Node: `memory`, `disk` or both, with a comma.
+    pub const PRESSURE: &str = "kwok.sim/pressure";
+    /// On a Node: `true`.
+    pub const STRICT: &str = "kwok.sim/strict";
+    /// On a Node or a Pod: `true` leaves its status as it is.
+    pub const HOLD: &str = "kwok.sim/hold";
+    /// On a Pod: `memory`, `disk`, `empty-dir` or `ephemeral-storage`.
+    pub const EVICT: &str = "kwok.sim/evict";
+    /// On a Pod: `crash`, `oom`, either with `@TIME`, `unready` or `hang`.
+    pub const FAULT: &str = "kwok.sim/fault";
+}
+
 /// Hands matching pods to the kubelet model. Its fields are defaults that a pod's
 /// `kwok.sim/` annotations override.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -71,6 +71,7 @@ options! {
     node_lease_duration_seconds: u32, "SECONDS" "Duration of node leases; 0 keeps none [default: 0]";
     #[serde(rename = "enableCRDs")]
     enable_crds: Vec<String>, "KIND" "Kinds to read from the cluster in place of the configuration files";
+    strict: bool, "BOOL" "Make the kubelet model strict on every node: it rejects pods, and waits for what they lack";
     pod_play_stage_parallelism: u16 = 32;
     node_play_stage_parallelism: u16 = 16;
     node_lease_parallelism: u16 = 16;

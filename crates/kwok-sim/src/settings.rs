@@ -50,6 +50,8 @@ pub(crate) struct Settings {
     pub job_run_for: Wait,
     /// Where the controller manager would not, we report a node that has been stopped for this long.
     pub not_ready_after: Option<Duration>,
+    /// Every node is strict, whatever its annotation says.
+    pub strict: bool,
     /// Points each Node's Hostname address and kubelet port at [`Self::endpoint`].
     pub repair_endpoints: bool,
     /// The Stage CRD is installed while the simulator starts, so its absence is worth no warning.
@@ -134,6 +136,7 @@ impl Settings {
             )?,
             job_run_for: Wait::default(),
             not_ready_after: None,
+            strict: options.strict,
             repair_endpoints: false,
             stage_crd_comes_later: false,
         })

@@ -27,7 +27,7 @@ impl ObjectHost<'_> {
     ) -> Outcome {
         let name = object::text(&pod["spec"]["nodeName"]);
         let node = self.context.nodes.get(name);
-        let strict = node.as_ref().is_some_and(|node| node.strict);
+        let strict = self.context.settings.strict || node.as_ref().is_some_and(|node| node.strict);
         let admitting = (strict || step.strict) && pod["status"]["startTime"].is_null();
         let used = admitting.then(|| self.kind.used_beside(self.key));
         let room = node.as_ref().zip(used.as_ref()).map(|(node, used)| Room {
