@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ipnet::IpNet;
 use kwok_api::{addresses, object};
-use kwok_engine::kubelet::{self, Resources};
+use kwok_engine::kubelet::{self, NodeState};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
@@ -25,7 +26,7 @@ pub(crate) struct Node {
     /// Every address that it shows, each once.
     addresses: Vec<IpAddr>,
     pub pod_blocks: Vec<IpNet>,
-    pub allocatable: Resources,
+    pub state: NodeState,
 }
 
 impl Node {
@@ -42,9 +43,17 @@ impl Node {
             has_internal_ip: addresses::internal_ip(node).is_some(),
             addresses: shown,
             pod_blocks: addresses::pod_blocks(node).collect(),
-            allocatable: Resources::allocatable(node),
+            state: NodeState::of(node),
         }
     }
+}
+
+/// A change of a node that matters to pods that have settled on it.
+#[derive(Clone, Copy)]
+pub(crate) enum News {
+    /// It shuts down or reboots.
+    StopsPods,
+    Resized,
 }
 
 /// Who holds a node's lease.
@@ -95,6 +104,7 @@ struct Table {
     /// Addresses that we chose for nodes, and they do not show yet.
     given: HashMap<Arc<str>, IpAddr>,
     listeners: Vec<mpsc::UnboundedSender<Arc<str>>>,
+    news_listeners: Vec<mpsc::UnboundedSender<(Arc<str>, News)>>,
 }
 
 pub(crate) struct Nodes {
@@ -108,6 +118,7 @@ pub(crate) struct Nodes {
     default_blocks: Vec<IpNet>,
     startup: watch::Sender<Startup>,
     services_known: watch::Sender<bool>,
+    minor_version: AtomicU32,
 }
 
 impl Nodes {
@@ -121,6 +132,7 @@ impl Nodes {
             default_blocks: settings.pod_blocks.clone(),
             startup: watch::Sender::new(Startup::Begun),
             services_known: watch::Sender::new(false),
+            minor_version: AtomicU32::new(0),
         }
     }
 
@@ -133,6 +145,21 @@ impl Nodes {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.table().listeners.push(sender);
         receiver
+    }
+
+    pub(crate) fn news(&self) -> mpsc::UnboundedReceiver<(Arc<str>, News)> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.table().news_listeners.push(sender);
+        receiver
+    }
+
+    /// That of the cluster's Kubernetes, or 0 while it is not known.
+    pub(crate) fn minor_version(&self) -> u32 {
+        self.minor_version.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_minor_version(&self, minor: u32) {
+        self.minor_version.store(minor, Ordering::Relaxed);
     }
 
     pub(crate) fn observe(&self, name: &Arc<str>, object: &Value) {
@@ -158,6 +185,19 @@ impl Nodes {
                 "Node {name} has no podCIDR, and --manage-single-node sees no other node's pods; \
                  give this instance a --cidr that no other uses"
             );
+        }
+        let news =
+            known
+                .as_ref()
+                .and_then(|known| match node.state.stops_pods_since(&known.state) {
+                    true => Some(News::StopsPods),
+                    false => node
+                        .state
+                        .resized_since(&known.state)
+                        .then_some(News::Resized),
+                });
+        if let Some(news) = news {
+            (table.news_listeners).retain(|listener| listener.send((name.clone(), news)).is_ok());
         }
         let noticeable = known.is_none_or(|known| {
             (&known.uid, known.selected, known.stopped) != (&node.uid, node.selected, node.stopped)

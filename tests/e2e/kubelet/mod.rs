@@ -1,5 +1,6 @@
 //! The kubelet model under the real apiserver and controllers.
 
+mod failures;
 mod jobs;
 mod nodes;
 #[path = "../../../crates/kwok-engine/tests/kubelet/random_pod.rs"]
@@ -7,7 +8,9 @@ mod random_pod;
 #[path = "../../../crates/kwok-engine/tests/kubelet/recording.rs"]
 mod recording;
 mod replay;
+mod resize;
 mod stages;
+mod strict;
 mod workloads;
 
 use std::sync::{Arc, Mutex};
@@ -23,12 +26,16 @@ use serde_json::{Value, json};
 fn recordings_outages_and_drains() {
     let config = std::fs::read_to_string(repository("examples/node-outage/cluster.yaml")).unwrap();
     let cluster = Cluster::with_config(&config, "--nodes 3");
-    let scenarios: [fn(&Cluster); 8] = [
+    let scenarios: [fn(&Cluster); 12] = [
         replay::recordings_end_as_on_a_real_kubelet,
         replay::random_pods_end_when_deleted,
         nodes::outage_example,
         nodes::pods_of_a_returning_node_turn_ready_again,
         nodes::drain_respects_a_disruption_budget,
+        failures::a_node_shows_its_failure_until_the_annotation_goes,
+        failures::pods_fail_and_recover_by_annotation,
+        failures::a_held_pod_stays_as_it_is_but_can_be_deleted,
+        resize::the_scheduler_counts_the_new_size,
         jobs::batch_queue_example,
         stages::a_step_steers_the_pods_that_it_selects,
         stages::a_waiting_stage_goes_first_and_its_status_is_left_alone,
@@ -122,6 +129,12 @@ impl<'a> Scene<'a> {
             .ok();
     }
 
+    /// What `stage explain` says of a pod.
+    fn explain(&self, name: &str) -> String {
+        let line = format!("stage explain pod/{name} -n {}", self.namespace);
+        self.cluster.kwokctl(&line).ok()
+    }
+
     fn create(&self, pod: &Value) {
         self.cluster
             .send(Request::create(&Resource::pods(), &self.namespace, pod))
@@ -150,11 +163,16 @@ impl<'a> Scene<'a> {
     }
 
     fn history(&self, name: &str) -> Vec<Seen> {
+        self.history_from(name, 0)
+    }
+
+    fn history_from(&self, name: &str, known: usize) -> Vec<Seen> {
         self.seen
             .lock()
             .unwrap()
             .iter()
             .filter(|seen| seen.pod["metadata"]["name"] == name)
+            .skip(known)
             .cloned()
             .collect()
     }
@@ -198,6 +216,16 @@ fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
 }
 
+fn minor_version(cluster: &Cluster) -> u32 {
+    let version = cluster.get("/version").unwrap();
+    version["minor"]
+        .as_str()
+        .unwrap()
+        .trim_end_matches('+')
+        .parse()
+        .unwrap()
+}
+
 fn is_ready(object: &Value) -> bool {
     recording::condition(&object["status"], "Ready")["status"] == "True"
 }
@@ -208,7 +236,7 @@ fn is_terminating(pod: &Value) -> bool {
 
 /// Adds a Ready node on which the scheduler puts only pods that ask for its pool.
 fn add_node(cluster: &Cluster, pool: &str, mut node: Value) {
-    node["metadata"]["labels"] = json!({"pool": pool});
+    node["metadata"]["labels"]["pool"] = pool.into();
     node["spec"] = json!({"taints": [{"key": "pool", "value": pool, "effect": "NoSchedule"}]});
     node["status"]["conditions"] = Value::Null;
     cluster

@@ -5,7 +5,7 @@ mod foreign_stages;
 mod lifecycle;
 mod restarts;
 mod rights;
-mod standalone;
+pub(crate) mod standalone;
 mod unreadable;
 
 use std::collections::HashSet;

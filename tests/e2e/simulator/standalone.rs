@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use super::*;
 
 /// Writes `account.yaml`, a kubeconfig with the token of the ServiceAccount `kwok-controller`.
-pub(super) fn use_service_account(cluster: &Cluster) {
+pub(crate) fn use_service_account(cluster: &Cluster) {
     let token = cluster
         .kubectl("-n kube-system create token kwok-controller")
         .ok();
@@ -20,7 +20,7 @@ pub(super) fn use_service_account(cluster: &Cluster) {
 }
 
 /// Starts `kwok` and waits for its plain-HTTP probes.
-pub(super) fn start(cluster: &Cluster, flags: &str) -> Background {
+pub(crate) fn start(cluster: &Cluster, flags: &str) -> Background {
     let address = format!("127.0.0.1:{}", free_port());
     let kwok = cluster
         .kwok(&format!(
@@ -39,7 +39,7 @@ pub(super) fn start(cluster: &Cluster, flags: &str) -> Background {
     kwok
 }
 
-pub(super) fn stop(mut kwok: Background) -> String {
+pub(crate) fn stop(mut kwok: Background) -> String {
     kwok.signal(Signal::TERM);
     kwok.wait().success().stderr
 }

@@ -1,154 +1,209 @@
-//! Strict admission: a pod that does not fit its node is rejected.
+//! Admission: a new pod that its node cannot take is rejected.
 
-use kwok_api::Quantity;
-use kwok_api::object::items;
-use serde_json::Value;
+use kwok_api::LabelSelector;
+use kwok_api::object::{items, text};
+use serde_json::{Value, json};
 
+use super::conditions::rank;
 use super::pod::Pod;
+use super::resources::Resources;
+use super::surroundings::HostPort;
 use super::{Outcome, status};
 
-/// The resources that nearly every pod and node has, in the order in which they are checked.
-const COMMON: [&str; 4] = ["pods", "cpu", "memory", "ephemeral-storage"];
+const REJECTED: &str = "Pod was rejected: ";
+const CRITICAL_PRIORITY: i64 = 2_000_000_000;
 
-/// Amounts of resources: millicores of cpu, whole units of the rest. Small enough to keep for
-/// every live pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resources {
-    common: [i64; 4],
-    others: Vec<(Box<str>, i64)>,
-}
+const SAFE_SYSCTLS: [&str; 12] = [
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    "net.ipv4.tcp_fin_timeout",
+    "net.ipv4.tcp_keepalive_intvl",
+    "net.ipv4.tcp_keepalive_probes",
+    "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
+];
 
-impl Resources {
-    /// What a pod takes from its node: its requests at their peak, its overhead, and one pod.
-    pub fn requests(pod: &Value) -> Self {
-        let spec = &pod["spec"];
-        let of = |owner: &Value| Self::read(&owner["resources"]["requests"]);
-        let (mut running, mut init_peak) = (Self::default(), Self::default());
-        for container in items(&spec["initContainers"]) {
-            let mut own = of(container);
-            if container["restartPolicy"] == "Always" {
-                running.add(&own);
-            } else {
-                own.add(&running);
-                init_peak.combine(&own, i64::max);
-            }
-        }
-        for container in items(&spec["containers"]) {
-            running.add(&of(container));
-        }
-        running.combine(&init_peak, i64::max);
-        running.combine(
-            &of(spec),
-            |summed, whole_pod| if whole_pod > 0 { whole_pod } else { summed },
-        );
-        running.add(&Self::read(&spec["overhead"]));
-        *running.slot("pods") = 1;
-        running
+/// A reason and its message.
+type Refusal = (String, String);
+
+/// The outcome for a new pod that is turned away. Only a node's annotated failures do that unless it is strict.
+pub(super) fn reject(pod: &mut Pod<'_>) -> Option<Outcome> {
+    if !pod.stored["startTime"].is_null() || pod.is_terminal() || pod.input.stage_wrote_status {
+        return None;
     }
-
-    /// What a Node offers to pods.
-    pub fn allocatable(node: &Value) -> Self {
-        Self::read(&node["status"]["allocatable"])
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        self.combine(other, i64::saturating_add);
-    }
-
-    pub fn subtract(&mut self, other: &Self) {
-        self.combine(other, |own, taken| own.saturating_sub(taken).max(0));
-    }
-
-    fn read(list: &Value) -> Self {
-        let mut resources = Self::default();
-        for (name, amount) in list.as_object().into_iter().flatten() {
-            let amount: Result<Quantity, _> = match amount {
-                Value::String(text) => text.parse(),
-                number => number.to_string().parse(),
-            };
-            let amount = amount.unwrap_or(Quantity::ZERO);
-            *resources.slot(name) = if name == "cpu" {
-                amount.millis()
-            } else {
-                amount.value()
-            };
-        }
-        resources
-    }
-
-    fn amounts(&self) -> impl Iterator<Item = (&str, i64)> {
-        let others = self.others.iter().map(|(name, amount)| (&**name, *amount));
-        COMMON.into_iter().zip(self.common).chain(others)
-    }
-
-    fn get(&self, name: &str) -> Option<i64> {
-        self.amounts()
-            .find(|(known, _)| *known == name)
-            .map(|(_, amount)| amount)
-    }
-
-    fn slot(&mut self, name: &str) -> &mut i64 {
-        if let Some(position) = COMMON.iter().position(|common| *common == name) {
-            return &mut self.common[position];
-        }
-        let position = self
-            .others
-            .iter()
-            .position(|(known, _)| &**known == name)
-            .unwrap_or_else(|| {
-                self.others.push((name.into(), 0));
-                self.others.len() - 1
-            });
-        &mut self.others[position].1
-    }
-
-    fn combine(&mut self, other: &Self, with: impl Fn(i64, i64) -> i64) {
-        for (name, amount) in other.amounts() {
-            let own = self.slot(name);
-            *own = with(*own, amount);
-        }
-    }
-}
-
-/// The outcome for a new pod that its strict node has no room for.
-pub(super) fn reject(pod: &Pod<'_>) -> Option<Outcome> {
-    let is_new = pod.stored["startTime"].is_null() && pod.deletion.is_none() && !pod.is_terminal();
-    let room = pod
-        .input
-        .node
-        .room
-        .filter(|_| is_new && pod.is_strict() && !pod.input.stage_wrote_status)?;
-    let requests = Resources::requests(pod.input.pod);
-    let (name, message) = requests.amounts().find_map(|(name, requested)| {
-        let is_extended = name.contains('/') && !name.contains("kubernetes.io/");
-        let capacity = room.allocatable.get(name).or((!is_extended).then_some(0))?;
-        let used = room.used.get(name).unwrap_or(0);
-        (requested > 0 && requested > capacity.saturating_sub(used)).then(|| {
-            let figures = format!("requested: {requested}, used: {used}, capacity: {capacity}");
-            (
-                name,
-                format!("Node didn't have enough resource: {name}, {figures}"),
-            )
-        })
-    })?;
-    let reason = format!("OutOf{name}");
+    let (reason, message) = under_pressure(pod)
+        .or_else(|| pod.is_strict().then(|| unfit(pod))?)
+        .or_else(|| {
+            let message = "Pod was rejected as the node is shutting down.";
+            (pod.failures.is_shutting_down()).then(|| ("NodeShutdown".into(), message.into()))
+        })?;
     let mut rejected = status::base(pod, "Failed");
-    rejected.remove("conditions");
-    rejected.insert("reason".into(), reason.as_str().into());
-    rejected.insert(
-        "message".into(),
-        format!("Pod was rejected: {message}").into(),
-    );
-    let event = super::Event {
-        kind: "Warning",
-        reason,
-        message,
-        field_path: String::new(),
+    let mut conditions = items(&pod.stored["conditions"]).to_vec();
+    conditions.retain(|condition| rank(condition).is_none());
+    match conditions.is_empty() {
+        true => rejected.remove("conditions"),
+        false => rejected.insert("conditions".into(), conditions.into()),
     };
+    rejected.insert("reason".into(), reason.as_str().into());
+    rejected.insert("message".into(), format!("{REJECTED}{message}").into());
+    pod.notes.event(None, "Warning", &reason, || message);
     Some(Outcome {
         status: Some(status::finish(pod, rejected)),
-        events: pod.input.step.events.then_some(event).into_iter().collect(),
+        events: std::mem::take(&mut pod.notes.events),
         waiting_for: "its rejection to be written".to_owned(),
         ..Outcome::default()
+    })
+}
+
+/// A rejected pod that is deleted, and stays, is reported once more in full.
+pub(super) fn is_rejected_and_deleted(pod: &Pod<'_>) -> bool {
+    pod.deletion.is_some()
+        && text(&pod.stored["message"]).starts_with(REJECTED)
+        && pod.stored["containerStatuses"].is_null()
+        && !items(&pod.metadata["finalizers"]).is_empty()
+}
+
+fn under_pressure(pod: &Pod<'_>) -> Option<Refusal> {
+    let conditions = match (pod.failures.pressure.memory, pod.failures.pressure.disk) {
+        (false, false) => return None,
+        (true, true) => "MemoryPressure DiskPressure",
+        (false, true) => "DiskPressure",
+        (true, false) => {
+            let taint =
+                json!({"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"});
+            if pod.stored["qosClass"] != "BestEffort" || tolerates(pod.spec, &taint) {
+                return None;
+            }
+            "MemoryPressure"
+        }
+    };
+    let is_critical = pod.is_mirror() || pod.spec["priority"].as_i64() >= Some(CRITICAL_PRIORITY);
+    (!is_critical).then(|| {
+        (
+            "Evicted".into(),
+            format!("The node had condition: [{conditions}]. "),
+        )
+    })
+}
+
+/// The first of a kubelet's checks that the pod fails, in their order.
+fn unfit(pod: &Pod<'_>) -> Option<Refusal> {
+    let predicate = |name: &str, text: &str| {
+        Some((
+            name.into(),
+            format!("Predicate {name} failed: node(s) {text}"),
+        ))
+    };
+    let mut sysctls = items(&pod.spec["securityContext"]["sysctls"])
+        .iter()
+        .map(|it| text(&it["name"]));
+    if let Some(name) =
+        sysctls.find(|name| !SAFE_SYSCTLS.contains(&name.replace('/', ".").as_str()))
+    {
+        return Some((
+            "SysctlForbidden".into(),
+            format!("forbidden sysctl: {name:?} not allowlisted"),
+        ));
+    }
+    let traits = pod.around.node.map(|node| node.traits());
+    if let Some(([labels, _, reported], wanted)) =
+        traits.as_ref().zip(pod.spec["os"]["name"].as_str())
+    {
+        let os = [text(&labels["kubernetes.io/os"]), text(reported)]
+            .into_iter()
+            .find(|os| !os.is_empty());
+        if wanted != os.unwrap_or("linux") {
+            let message = "Failed to admit pod as the OS field doesn't match node OS";
+            return Some(("PodOSNotSupported".into(), message.into()));
+        }
+    }
+    let (allocatable, neighbours) = pod.room();
+    if let Some(refusal) =
+        allocatable.and_then(|allocatable| too_large(pod, allocatable, &neighbours.used))
+    {
+        return Some(refusal);
+    }
+    let [labels, taints, _] = traits?;
+    if !wants_node(pod.spec, &labels) {
+        return predicate("NodeAffinity", "didn't match Pod's node affinity/selector");
+    }
+    let is_taken = |port: &HostPort| {
+        neighbours
+            .ports
+            .iter()
+            .any(|other| other.clashes_with(port))
+    };
+    if HostPort::of(pod.spec).iter().any(is_taken) {
+        return predicate(
+            "NodePorts",
+            "didn't have free ports for the requested pod ports",
+        );
+    }
+    let repels = |taint: &Value| taint["effect"] == "NoExecute" && !tolerates(pod.spec, taint);
+    if !pod.is_mirror() && items(&taints).iter().any(repels) {
+        return predicate("TaintToleration", "had taints that the pod didn't tolerate");
+    }
+    None
+}
+
+fn too_large(pod: &Pod<'_>, allocatable: &Resources, used: &Resources) -> Option<Refusal> {
+    Resources::requests(pod.input.pod)
+        .amounts()
+        .find_map(|(name, requested)| {
+            let is_extended = name.contains('/') && !name.contains("kubernetes.io/");
+            let capacity = allocatable.get(name).or((!is_extended).then_some(0))?;
+            let shortage = shortage(name, requested, used.get(name).unwrap_or(0), capacity)?;
+            Some((format!("OutOf{name}"), shortage))
+        })
+}
+
+/// The kubelet's message, if `requested` does not fit beside `used`.
+pub(super) fn shortage(name: &str, requested: i64, used: i64, capacity: i64) -> Option<String> {
+    (requested > 0 && requested > capacity.saturating_sub(used)).then(|| {
+        format!("Node didn't have enough resource: {name}, requested: {requested}, used: {used}, capacity: {capacity}")
+    })
+}
+
+/// By `nodeSelector` and the required node affinity.
+fn wants_node(spec: &Value, labels: &Value) -> bool {
+    let holds = |requirements: &Value, against: &Value| {
+        let selector = json!({"matchExpressions": items(requirements)});
+        serde_json::from_value::<LabelSelector>(selector).is_ok_and(|it| it.matches(against))
+    };
+    let matches = |term: &Value| {
+        let (expressions, fields) = (&term["matchExpressions"], &term["matchFields"]);
+        !(items(expressions).is_empty() && items(fields).is_empty())
+            && holds(expressions, labels)
+            && holds(fields, &json!({"metadata.name": spec["nodeName"]}))
+    };
+    let required =
+        &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let mut selector = spec["nodeSelector"].as_object().into_iter().flatten();
+    selector.all(|(key, value)| labels[key] == *value)
+        && (required.is_null() || items(&required["nodeSelectorTerms"]).iter().any(matches))
+}
+
+/// Whether a pod with this spec has a toleration for the taint.
+pub fn tolerates(spec: &Value, taint: &Value) -> bool {
+    items(&spec["tolerations"]).iter().any(|toleration| {
+        let agrees =
+            |field| text(&toleration[field]).is_empty() || toleration[field] == taint[field];
+        let number = |owner: &Value| text(&owner["value"]).parse::<i64>().ok();
+        let order = number(taint)
+            .zip(number(toleration))
+            .map(|(taint, own)| taint.cmp(&own));
+        agrees("key")
+            && agrees("effect")
+            && match text(&toleration["operator"]) {
+                "Exists" => true,
+                "Gt" => order.is_some_and(|order| order.is_gt()),
+                "Lt" => order.is_some_and(|order| order.is_lt()),
+                _ => text(&toleration["value"]) == text(&taint["value"]),
+            }
     })
 }

@@ -1,20 +1,20 @@
 //! What each container does, from annotations, the step's defaults and the pod's spec.
 
-use std::fmt::Display;
-use std::str::FromStr;
-
 use kwok_api::kubelet_step::{ContainerBehaviour, Exit, Exits, ImagePull, Wait};
 use kwok_api::object::{is_deleting, items, name, text, uid};
 use serde_json::Value;
 
 use super::Input;
-use super::clock::{self, NEVER, Nanos, SECOND};
+use super::annotations::{Annotations, Fault, StartError, Waits};
+use super::clock::{NEVER, Nanos};
+use super::draw::{self, digest, hash, mix};
+use super::probe::{Probe, Probes};
 use super::role::Role;
 use super::upstream_delays::{Delay, UpstreamDelays};
 
-const PREFIX: &str = "kwok.sim/";
 const SIGTERM_EXIT: Exit = Exit::Code(143);
-const DEFAULT_PROBE_PERIOD: Nanos = 10 * SECOND;
+/// The kubelet reads no more of a termination log.
+const LONGEST_MESSAGE: usize = 4096;
 
 /// One container's behaviour with every default filled in.
 pub(super) struct Behaviour {
@@ -28,13 +28,13 @@ pub(super) struct Behaviour {
     stop_after: Delay,
     pub stop_exit: Exit,
     pub image_pull: Option<ImagePull>,
-    probes: Probes,
-}
-
-/// When a container's probes first pass, counted from its start. `None` is no such probe.
-struct Probes {
-    startup: Option<Nanos>,
-    readiness: Option<Nanos>,
+    pub start_error: Option<StartError>,
+    pub fault: Option<Fault>,
+    pub termination_message: Option<String>,
+    live_for: Option<Waits>,
+    ready_for: Option<Wait>,
+    unready_for: Wait,
+    pub probes: Probes,
 }
 
 /// Keeps the draws for one container and run independent of each other.
@@ -46,67 +46,22 @@ enum Draw {
     Stop,
     Id,
     Create,
-}
-
-/// The `kwok.sim/` annotations of a pod that apply to one container.
-struct Annotations<'a, 'w> {
-    all: &'a [(&'a str, &'a str)],
-    container: &'a str,
-    role: Role,
-    warnings: &'w mut Vec<String>,
-}
-
-impl Annotations<'_, '_> {
-    /// The container's own value, else the one for all app containers.
-    fn get<T: FromStr<Err: Display>>(&mut self, key: &str) -> Option<T> {
-        let own = self
-            .all
-            .iter()
-            .find(|(name, _)| name.split_once('.') == Some((key, self.container)));
-        let shared = self
-            .all
-            .iter()
-            .find(|(name, _)| self.role == Role::App && *name == key);
-        own.into_iter().chain(shared).find_map(|(name, value)| {
-            let parsed = value.parse();
-            if let Err(error) = &parsed {
-                let warning = format!("annotation {PREFIX}{name}: {error}; the default applies");
-                if !self.warnings.contains(&warning) {
-                    self.warnings.push(warning);
-                }
-            }
-            parsed.ok()
-        })
-    }
-}
-
-/// A pod's `kwok.sim/` annotations, without that prefix.
-pub(super) fn annotations(pod: &Value) -> Vec<(&str, &str)> {
-    let all = pod["metadata"]["annotations"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    all.filter_map(|(name, value)| Some((name.strip_prefix(PREFIX)?, value.as_str()?)))
-        .collect()
+    LiveFor,
+    ReadyFor,
+    UnreadyFor,
 }
 
 impl Behaviour {
     pub(super) fn of(
         input: &Input<'_>,
-        all: &[(&str, &str)],
+        annotations: &mut Annotations<'_>,
         upstream: &UpstreamDelays,
         spec: &Value,
         role: Role,
-        warnings: &mut Vec<String>,
     ) -> Self {
         let metadata = &input.pod["metadata"];
         let container = text(&spec["name"]);
-        let mut set = Annotations {
-            all,
-            container,
-            role,
-            warnings,
-        };
+        let mut set = annotations.of_container(container, role);
         let own = input
             .step
             .containers
@@ -162,6 +117,21 @@ impl Behaviour {
             .start_after
             .or(apps.start_after)
             .filter(|_| create_after.is_none());
+        let probes = Probes::of(spec, input.step.strict || input.node.strict);
+        let start_error = set.get::<StartError>("start-error").filter(|error| {
+            let (has_it, needed) = error.precondition(spec, &input.pod["spec"]);
+            set.requires("start-error", has_it, needed)
+        });
+        let live_for = set.get("live-for");
+        let live_for = live_for
+            .filter(|_| set.requires("live-for", probes.liveness.is_some(), "a livenessProbe"));
+        let ready_for = set.get("ready-for");
+        let ready_for = ready_for
+            .filter(|_| set.requires("ready-for", probes.readiness.is_some(), "a readinessProbe"));
+        let termination_message = set.get("termination-message").map(|mut text: String| {
+            text.truncate(text.floor_char_boundary(LONGEST_MESSAGE));
+            text
+        });
         Behaviour {
             seed: hash(&[uid(input.pod), name(input.pod), container]),
             create_after,
@@ -191,7 +161,13 @@ impl Behaviour {
                 .or(apps.stop_exit_code)
                 .unwrap_or(SIGTERM_EXIT),
             image_pull: set.get("image-pull").or(own.image_pull).or(apps.image_pull),
-            probes: Probes::of(spec, input),
+            start_error,
+            fault: set.get("fault"),
+            termination_message: termination_message.filter(|text| !text.is_empty()),
+            live_for,
+            ready_for,
+            unready_for: set.get("unready-for").unwrap_or(Wait::Never),
+            probes,
         }
     }
 
@@ -209,7 +185,10 @@ impl Behaviour {
     }
 
     pub(super) fn stop_after(&self, run: u32, since: Nanos) -> Nanos {
-        self.draw(self.stop_after.counted_from(since), Draw::Stop, run)
+        match self.fault {
+            Some(Fault::Hang) => NEVER,
+            _ => self.draw(self.stop_after.counted_from(since), Draw::Stop, run),
+        }
     }
 
     pub(super) fn exit(&self, run: u32) -> Exit {
@@ -220,24 +199,55 @@ impl Behaviour {
 
     pub(super) fn ready_after(&self, run: u32) -> Nanos {
         match self.ready_after {
+            _ if self.start_error == Some(StartError::StartupProbe) => NEVER,
             Some(wait) => self.draw(wait, Draw::Ready, run),
-            None => self.probes.readiness.max(self.probes.startup).unwrap_or(0),
+            None => self.probes.ready_after(),
         }
     }
 
     /// The time from a run's start until it counts as `started`.
     pub(super) fn started_after(&self, run: u32) -> Nanos {
-        match self.probes {
-            Probes { startup: None, .. } => 0,
+        match (self.probes.startup, self.probes.readiness) {
+            (None, _) => 0,
+            _ if self.start_error == Some(StartError::StartupProbe) => NEVER,
             // With no readiness probe, only the startup probe can be what holds readiness back.
-            Probes {
-                readiness: None, ..
-            } => self.ready_after(run),
-            Probes {
-                startup: Some(startup),
-                ..
-            } => startup.min(self.ready_after(run)),
+            (_, None) => self.ready_after(run),
+            _ => self.probes.started_after().min(self.ready_after(run)),
         }
+    }
+
+    /// From when until when, after a run's start, its readiness probe counts as failed.
+    pub(super) fn unready_between(&self, run: u32) -> Option<(Nanos, Nanos)> {
+        let probe = self.probes.readiness?;
+        let from = self.draw(self.ready_for?, Draw::ReadyFor, run);
+        let until = from.saturating_add(self.draw(self.unready_for, Draw::UnreadyFor, run));
+        let never_passed = from <= self.ready_after(run);
+        let fails = if never_passed { 0 } else { probe.fails(from) };
+        (fails < probe.next_after(until)).then(|| (fails, probe.recovers(until)))
+    }
+
+    /// How long after a run's start a probe has it killed, and which probe.
+    pub(super) fn killed_after(&self, run: u32) -> Option<(Nanos, Probe)> {
+        if self.start_error == Some(StartError::StartupProbe) {
+            return self.probes.startup.map(|probe| (probe.gives_up(), probe));
+        }
+        let probe = self.probes.liveness?;
+        let from = self.draw(self.live_for.as_ref()?.of_run(run), Draw::LiveFor, run);
+        Some((probe.fails(from.max(self.started_after(run))), probe))
+    }
+
+    /// How long a run lasts if nothing from outside ends it.
+    pub(super) fn lifetime(&self, run: u32, since: Nanos) -> Nanos {
+        let fails_at_once = matches!(self.fault, Some(Fault::Exit(_, None)))
+            || matches!(
+                self.start_error,
+                Some(StartError::Command | StartError::PostStart)
+            );
+        if fails_at_once {
+            return 0;
+        }
+        let killed = self.killed_after(run).map_or(NEVER, |(after, _)| after);
+        self.run_for(run, since).min(killed)
     }
 
     pub(super) fn container_id(&self, run: u32) -> String {
@@ -250,57 +260,6 @@ impl Behaviour {
     }
 
     fn draw(&self, wait: Wait, purpose: Draw, run: u32) -> Nanos {
-        let Wait::Between(low, high) = wait else {
-            return NEVER;
-        };
-        let extra =
-            u128::from(self.random(purpose, run)) % (high.saturating_sub(low).as_nanos() + 1);
-        (low.as_nanos() + extra).try_into().unwrap_or(NEVER)
+        draw::within(wait, self.random(purpose, run))
     }
-}
-
-impl Probes {
-    fn of(spec: &Value, input: &Input<'_>) -> Self {
-        let strict = input.step.strict || input.node.strict;
-        let passes = |probe: &Value, not_before: Nanos| {
-            let first = clock::seconds(&probe["initialDelaySeconds"])
-                .unwrap_or(0)
-                .max(not_before);
-            let period = clock::seconds(&probe["periodSeconds"]).unwrap_or(DEFAULT_PROBE_PERIOD);
-            let repeats = probe["successThreshold"].as_i64().unwrap_or(1).max(1) - 1;
-            let delay = if strict {
-                first.saturating_add(period.saturating_mul(repeats))
-            } else {
-                0
-            };
-            probe.is_object().then_some(delay)
-        };
-        let startup = passes(&spec["startupProbe"], 0);
-        Probes {
-            startup,
-            readiness: passes(&spec["readinessProbe"], startup.unwrap_or(0)),
-        }
-    }
-}
-
-/// FNV-1a. The standard hasher may change between Rust releases, and draws must not.
-pub(super) fn hash(parts: &[&str]) -> u64 {
-    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
-    bytes.fold(0xcbf2_9ce4_8422_2325, |state, byte| {
-        (state ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
-}
-
-/// One round of SplitMix64.
-fn mix(state: u64) -> u64 {
-    let state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    state ^ state >> 31
-}
-
-/// 64 hexadecimal digits that look like a SHA-256.
-pub(super) fn digest(seed: u64) -> String {
-    let [a, b, c, d] = [0, 1, 2, 3].map(|word| mix(seed.wrapping_add(word)));
-    format!("{a:016x}{b:016x}{c:016x}{d:016x}")
 }

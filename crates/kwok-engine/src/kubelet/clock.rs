@@ -8,6 +8,8 @@ pub(super) type Nanos = i64;
 
 pub(super) const NEVER: Nanos = Nanos::MAX;
 pub(super) const SECOND: Nanos = 1_000_000_000;
+/// How often a kubelet looks at its runtime, and so how far apart its steps are.
+pub(super) const STEP: Nanos = SECOND;
 
 pub(super) fn from_timestamp(time: Timestamp) -> Nanos {
     time.as_nanosecond().clamp(0, NEVER.into()) as Nanos
@@ -23,6 +25,11 @@ pub(super) fn read(time: &Value) -> Option<Nanos> {
 
 pub(super) fn write(time: Nanos) -> Value {
     to_timestamp(time - time % SECOND).to_string().into()
+}
+
+/// The start of the next second. A status cannot tell what began before this from what began at `time`.
+pub(super) fn end_of_second(time: Nanos) -> Nanos {
+    (time - time % SECOND).saturating_add(SECOND)
 }
 
 /// A field that counts seconds.
@@ -42,9 +49,14 @@ pub(super) enum Moment {
     Admitted,
     Initialized,
     Signalled,
+    /// When the grace of the pod's stop runs out.
+    Killed,
+    Resizing,
     /// Of the container at this position.
     Started(usize),
     Finished(usize),
+    /// When the kubelet told this container alone to stop.
+    Told(usize),
 }
 
 impl Memory {

@@ -1,22 +1,34 @@
-//! The five conditions that a kubelet owns.
+//! The conditions that a kubelet owns.
 
 use kwok_api::object::{items, text};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::clock::{self, Nanos};
 use super::container::Container;
-use super::pod::Pod;
+use super::pod::{Pod, RESIZE_IN_PROGRESS, RESIZE_PENDING, Resize};
 use super::role::Role;
 use super::stop::{Ending, FinalPhase};
 
-/// In the order in which a kubelet lists them, after everyone else's.
-pub(super) const OWNED: [&str; 5] = [
+const RESTARTING_ALL: &str = "AllContainersRestarting";
+
+/// The five that every pod has.
+const OWNED: [&str; 5] = [
     "PodReadyToStartContainers",
     "Initialized",
     "Ready",
     "ContainersReady",
     "PodScheduled",
 ];
+
+/// A condition's place among the kubelet's, which stand after everyone else's.
+pub(super) fn rank(condition: &Value) -> Option<usize> {
+    let order = [RESIZE_PENDING, RESIZE_IN_PROGRESS]
+        .into_iter()
+        .chain(OWNED);
+    order
+        .chain([RESTARTING_ALL])
+        .position(|kind| condition["type"] == kind)
+}
 
 /// The reasons with which the model itself turns a condition False.
 const OWN_REASONS: [&str; 5] = [
@@ -43,6 +55,13 @@ impl Condition {
             reason: None,
             message: None,
             since,
+        }
+    }
+
+    fn because(pod: &Pod<'_>, reason: &'static str, message: &str) -> Self {
+        Condition {
+            holds: true,
+            ..Self::unmet(pod, Some(reason), Some(message.to_owned()))
         }
     }
 
@@ -77,10 +96,74 @@ pub(super) fn render(pod: &Pod<'_>, ending: Option<Ending>) -> Vec<Value> {
     for (kind, wanted) in OWNED.into_iter().zip(wanted) {
         set(&mut conditions, kind, wanted, pod.now);
     }
+    let has_ended = ending.is_some_and(|ending| ending.done);
+    resizing(pod, has_ended, &mut conditions);
+    if pod.containers.iter().any(Container::may_restart_all) {
+        set(
+            &mut conditions,
+            RESTARTING_ALL,
+            restarting_all(pod, ending),
+            pod.now,
+        );
+    }
+    if let Some(verdict) = pod.verdict.as_ref().filter(|it| it.disrupts && has_ended) {
+        let wanted = Condition::because(pod, "TerminationByKubelet", &verdict.message);
+        let set = set(&mut conditions, "DisruptionTarget", wanted, pod.now);
+        if let Some((set, generation)) = set
+            .zip(pod.metadata.get("generation"))
+            .filter(|_| !pod.is_mirror())
+        {
+            set.insert("observedGeneration".into(), generation.clone());
+        }
+    }
     conditions
 }
 
-fn set(conditions: &mut Vec<Value>, kind: &str, wanted: Condition, now: Nanos) {
+fn resizing(pod: &Pod<'_>, has_ended: bool, conditions: &mut Vec<Value>) {
+    let wanted = match &pod.resize {
+        _ if has_ended => None,
+        Resize::Unexamined => return,
+        Resize::Settled | Resize::Applied => None,
+        Resize::Pending(reason, message) => {
+            Some((RESIZE_PENDING, Condition::because(pod, reason, message)))
+        }
+        Resize::InProgress(since) => Some((RESIZE_IN_PROGRESS, Condition::met(*since))),
+    };
+    let kept = wanted.as_ref().map(|(kind, _)| *kind);
+    conditions.retain(|it| match text(&it["type"]) {
+        kind @ (RESIZE_PENDING | RESIZE_IN_PROGRESS) => Some(kind) == kept,
+        _ => true,
+    });
+    if let Some(set) = wanted.and_then(|(kind, wanted)| set(conditions, kind, wanted, pod.now))
+        && set.get("lastProbeTime").is_none_or(Value::is_null)
+    {
+        set.insert("lastProbeTime".into(), clock::write(pod.now));
+    }
+}
+
+fn restarting_all(pod: &Pod<'_>, ending: Option<Ending>) -> Condition {
+    let is_cause = |it: &Container<'_>| {
+        it.stopped_run()
+            .is_some_and(|run| it.restarts_all_after(run))
+    };
+    match ending.map(|ending| ending.final_phase) {
+        Some(Some(FinalPhase::Succeeded)) => Condition::unmet(pod, Some("PodCompleted"), None),
+        Some(Some(FinalPhase::Failed)) => Condition::unmet(pod, Some("PodFailed"), None),
+        None if pod.containers.iter().any(is_cause) => Condition::because(
+            pod,
+            "RestartAllContainersStarted",
+            "container exited with restart policy rule",
+        ),
+        _ => Condition::unmet(pod, None, None),
+    }
+}
+
+fn set<'a>(
+    conditions: &'a mut Vec<Value>,
+    kind: &str,
+    wanted: Condition,
+    now: Nanos,
+) -> Option<&'a mut Map<String, Value>> {
     let position = conditions
         .iter()
         .position(|it| it["type"] == kind)
@@ -88,9 +171,7 @@ fn set(conditions: &mut Vec<Value>, kind: &str, wanted: Condition, now: Nanos) {
             conditions.push(json!({"type": kind, "lastProbeTime": null}));
             conditions.len() - 1
         });
-    let Some(condition) = conditions[position].as_object_mut() else {
-        return;
-    };
+    let condition = conditions[position].as_object_mut()?;
     let status = if wanted.holds { "True" } else { "False" };
     if condition
         .get("status")
@@ -112,6 +193,7 @@ fn set(conditions: &mut Vec<Value>, kind: &str, wanted: Condition, now: Nanos) {
             None => condition.remove(field),
         };
     }
+    Some(condition)
 }
 
 fn gates<'a>(pod: &Pod<'a>) -> impl Iterator<Item = &'a str> {

@@ -5,25 +5,49 @@
 //! reply, until no status is returned; then it deletes or waits as the outcome says.
 
 mod admission;
+mod annotations;
 mod behaviour;
 mod clock;
 mod conditions;
 mod container;
+mod draw;
+mod eviction;
+mod image;
+mod kill;
+mod launch;
+mod mirror;
+mod node;
+mod notes;
 mod pod;
+mod probe;
+mod resize;
+mod resources;
+mod restart;
 mod role;
+mod sources;
 mod start;
 mod status;
 mod stop;
+mod surroundings;
 mod upstream_delays;
 
 use jiff::Timestamp;
+use kwok_api::kubelet_step::annotations::STRICT;
 use kwok_api::kubelet_step::{KubeletStep, Wait};
 use kwok_api::object::{annotation, items};
 use serde_json::Value;
 
-pub use self::admission::Resources;
+#[doc(hidden)]
+pub use self::admission::tolerates;
 pub use self::clock::Memory;
+#[doc(hidden)]
+pub use self::mirror::{is_mirror, next_mirror};
+#[doc(hidden)]
+pub use self::node::{HELD, NodeState, Ruling, declared_features, is_held, rule_node};
 use self::pod::Pod;
+pub use self::resources::Resources;
+#[doc(hidden)]
+pub use self::surroundings::{Found, HostPort, Need, Neighbours, Source, Surroundings};
 
 /// The field manager under which the model's statuses are written.
 pub const FIELD_MANAGER: &str = "kwok-kubelet";
@@ -56,7 +80,7 @@ pub struct NodeView<'a> {
     pub ips: &'a [String],
     /// See [`is_strict`].
     pub strict: bool,
-    /// Read only when a pod without a `startTime` is admitted strictly. `None` admits it.
+    /// Read only when a pod is admitted strictly, or is to grow. `None` lets it.
     pub room: Option<Room<'a>>,
 }
 
@@ -102,11 +126,30 @@ pub struct Event {
 /// Decides what happens to a pod next. `pod_ips` is called at most once, when the pod needs
 /// addresses, and returns them primary first.
 pub fn step(input: Input<'_>, pod_ips: &mut dyn FnMut() -> Vec<String>) -> Outcome {
-    let mut pod = Pod::read(input);
-    if pod.is_terminal() && !pod.has_live_containers() || pod.is_being_removed() {
+    step_among(input, Surroundings::default(), pod_ips)
+}
+
+/// As [`step`], for a caller that knows the pod's node, its neighbours and the objects that it needs.
+#[doc(hidden)]
+pub fn step_among<'a>(
+    input: Input<'a>,
+    around: Surroundings<'a>,
+    pod_ips: &mut dyn FnMut() -> Vec<String>,
+) -> Outcome {
+    let mut pod = Pod::read(input, around);
+    let has_ended = pod.is_terminal()
+        && !pod.has_live_containers()
+        && !admission::is_rejected_and_deleted(&pod);
+    if has_ended || pod.is_being_removed() || pod.deletion.is_some() && pod.is_mirror() {
         return pod.at_rest();
     }
-    if let Some(rejection) = admission::reject(&pod) {
+    if let Some(status) = around
+        .earlier_mirror
+        .filter(|_| pod.stored["startTime"].is_null() && pod.is_mirror())
+    {
+        return pod.into_outcome(Some(status.clone()));
+    }
+    if let Some(rejection) = admission::reject(&mut pod) {
         return rejection;
     }
     if pod.deletion.is_none() && !pod.is_terminal() && !input.stage_wrote_status {
@@ -132,12 +175,12 @@ pub fn written_by_stage(pod: &Value) -> bool {
 
 /// Whether a Node asks for strict behaviour.
 pub fn is_strict(node: &Value) -> bool {
-    annotation(node, "kwok.sim/strict") == Some("true")
+    annotation(node, STRICT) == Some("true")
 }
 
 /// Whether a Node's kubelet is stopped. Its pods must not be stepped meanwhile.
 pub fn is_stopped(node: &Value) -> bool {
-    annotation(node, "kwok.sim/kubelet") == Some("stopped")
+    node::is_stopped(node)
 }
 
 /// A Node's addresses as its pods report them: one per family, internal ones first.

@@ -3,13 +3,23 @@
 use kwok_api::object::{self, items, text};
 use serde_json::Value;
 
-use super::behaviour::{self, Behaviour};
+use super::annotations::{Annotations, Fault};
+use super::behaviour::Behaviour;
 use super::clock::{self, Memory, Moment, NEVER, Nanos, SECOND};
-use super::container::{self, Container, State};
+use super::container::{self, CREATING, Container, INITIALIZING, State};
+use super::eviction::{self, Verdict};
+use super::node::Failures;
+use super::notes::Notes;
+use super::resources::Resources;
 use super::role::Role;
+use super::surroundings::{Neighbours, Surroundings};
 use super::upstream_delays::UpstreamDelays;
-use super::{Event, Input, Outcome};
+use super::{Input, Outcome, mirror};
 
+pub(super) const RESIZE_PENDING: &str = "PodResizePending";
+pub(super) const RESIZE_IN_PROGRESS: &str = "PodResizeInProgress";
+
+const DEFAULT_GRACE: Nanos = 30 * SECOND;
 /// How long the apiserver gets to remove a pod that nothing holds, before it is asked again.
 const REMOVAL_TIMEOUT: Nanos = 10 * SECOND;
 
@@ -26,6 +36,10 @@ pub(super) struct Deletion {
 
 pub(super) struct Pod<'a> {
     pub input: Input<'a>,
+    pub around: Surroundings<'a>,
+    /// Those of its node.
+    pub failures: Failures,
+    pub memory: &'a Memory,
     pub metadata: &'a Value,
     pub spec: &'a Value,
     pub stored: &'a Value,
@@ -35,6 +49,11 @@ pub(super) struct Pod<'a> {
     pub initialized: Option<Nanos>,
     /// When the pod's containers were told to stop.
     pub signalled: Option<Nanos>,
+    /// When their grace runs out.
+    pub killed: Option<Nanos>,
+    /// The kubelet's own reason to end the pod, now or later.
+    pub verdict: Option<Verdict>,
+    pub resize: Resize,
     /// `activeDeadlineSeconds` after admission, or never.
     pub deadline: Nanos,
     pub deletion: Option<Deletion>,
@@ -43,48 +62,21 @@ pub(super) struct Pod<'a> {
     pub notes: Notes,
 }
 
-/// The parts of the outcome that pile up during a step.
-pub(super) struct Notes {
-    wants_events: bool,
-    events: Vec<Event>,
-    warnings: Vec<String>,
-    next: Option<(Nanos, String)>,
-}
-
-impl Notes {
-    /// Notes something that happens later, or [`NEVER`]. The earliest one wakes the pod.
-    pub(super) fn expect(&mut self, at: Nanos, what: impl FnOnce() -> String) {
-        if self
-            .next
-            .as_ref()
-            .is_none_or(|(earliest, _)| at < *earliest)
-        {
-            self.next = Some((at, what()));
-        }
-    }
-
-    pub(super) fn event(
-        &mut self,
-        about: Option<&Container<'_>>,
-        kind: &'static str,
-        reason: &str,
-        message: impl FnOnce() -> String,
-    ) {
-        if self.wants_events {
-            let field_path = about.map(|it| format!("spec.{}{{{}}}", it.role.lists().0, it.name));
-            let field_path = field_path.unwrap_or_default();
-            self.events.push(Event {
-                kind,
-                reason: reason.to_owned(),
-                message: message(),
-                field_path,
-            });
-        }
-    }
+/// Where a resize stands after this step.
+pub(super) enum Resize {
+    /// This step did not look, because the pod is ending.
+    Unexamined,
+    /// The status agrees with the spec.
+    Settled,
+    /// There is no room, with this reason and message.
+    Pending(&'static str, String),
+    /// The new requests have been set aside since then.
+    InProgress(Nanos),
+    Applied,
 }
 
 impl<'a> Pod<'a> {
-    pub(super) fn read(input: Input<'a>) -> Self {
+    pub(super) fn read(input: Input<'a>, around: Surroundings<'a>) -> Self {
         let (metadata, spec, stored) = (
             &input.pod["metadata"],
             &input.pod["spec"],
@@ -95,9 +87,8 @@ impl<'a> Pod<'a> {
         let admitted = memory
             .refine(Moment::Admitted, &stored["startTime"])
             .unwrap_or(now);
-        let annotations = behaviour::annotations(input.pod);
-        let mut warnings = Vec::new();
-        let upstream = UpstreamDelays::of(input.pod, &mut warnings);
+        let mut annotations = Annotations::of(input.pod);
+        let upstream = UpstreamDelays::of(input.pod, &mut annotations.warnings);
         let mut containers = Vec::new();
         for listed in [Role::Init, Role::App, Role::Ephemeral] {
             let (specs, statuses) = listed.lists();
@@ -110,22 +101,17 @@ impl<'a> Pod<'a> {
                 let entry = entry.unwrap_or(&Value::Null);
                 let (state, previous) =
                     container::read_state(entry, containers.len(), memory, admitted);
+                let told = memory.get(Moment::Told(containers.len()));
                 containers.push(Container {
                     name: text(&own["name"]),
                     role,
                     spec: own,
                     stored: entry,
-                    behaviour: Behaviour::of(
-                        &input,
-                        &annotations,
-                        &upstream,
-                        own,
-                        role,
-                        &mut warnings,
-                    ),
+                    behaviour: Behaviour::of(&input, &mut annotations, &upstream, own, role),
                     restart_policy: text(
                         own.get("restartPolicy").unwrap_or(&spec["restartPolicy"]),
                     ),
+                    told: told.filter(|_| matches!(state, State::Running { .. })),
                     state,
                     previous,
                     restarts: entry["restartCount"]
@@ -133,6 +119,7 @@ impl<'a> Pod<'a> {
                         .unwrap_or(0)
                         .min(i32::MAX as u64 - 1) as u32,
                     just_started: false,
+                    just_exited: false,
                 });
             }
         }
@@ -144,8 +131,14 @@ impl<'a> Pod<'a> {
             }
         });
         let deadline = clock::seconds(&spec["activeDeadlineSeconds"]);
+        let failures = around.node.map(|node| node.failures).unwrap_or_default();
+        let shutdown = (failures.is_shutting_down()).then(|| eviction::for_shutdown(now));
+        let verdict = shutdown.or(eviction::annotated(input.pod, &mut annotations, now));
         let mut pod = Pod {
             input,
+            around,
+            failures,
+            memory,
             metadata,
             spec,
             stored,
@@ -153,15 +146,13 @@ impl<'a> Pod<'a> {
             admitted,
             initialized: None,
             signalled: memory.get(Moment::Signalled),
+            killed: memory.get(Moment::Killed),
+            verdict: verdict.filter(|_| deletion.is_none() && !is_terminal(stored)),
+            resize: Resize::Unexamined,
             deadline: deadline.map_or(NEVER, |limit| admitted.saturating_add(limit)),
             deletion,
             containers,
-            notes: Notes {
-                wants_events: input.step.events,
-                events: Vec::new(),
-                warnings,
-                next: None,
-            },
+            notes: Notes::new(input.step.events, annotations.into_pod_warnings()),
         };
         pod.initialized = Some(pod.condition("Initialized"))
             .filter(|condition| condition["status"] == "True")
@@ -186,6 +177,76 @@ impl<'a> Pod<'a> {
         self.input.step.strict || self.input.node.strict
     }
 
+    pub(super) fn is_mirror(&self) -> bool {
+        mirror::is_mirror(self.input.pod)
+    }
+
+    pub(super) fn has_init(&self) -> bool {
+        !items(&self.spec["initContainers"]).is_empty()
+    }
+
+    /// What a container shows while it waits for its turn.
+    pub(super) fn creating_reason(&self) -> &'static str {
+        if self.has_init() {
+            INITIALIZING
+        } else {
+            CREATING
+        }
+    }
+
+    /// As the kubelet's messages name the pod.
+    pub(super) fn id(&self) -> String {
+        let [name, namespace, uid] =
+            ["name", "namespace", "uid"].map(|field| text(&self.metadata[field]));
+        format!("{name}_{namespace}({uid})")
+    }
+
+    pub(super) fn grace(&self) -> Nanos {
+        clock::seconds(&self.spec["terminationGracePeriodSeconds"]).unwrap_or(DEFAULT_GRACE)
+    }
+
+    /// What its node offers, if it says, and what the other pods hold of that.
+    pub(super) fn room(&self) -> (Option<&'a Resources>, Neighbours) {
+        let mut neighbours = self
+            .around
+            .neighbours
+            .map(|read| read())
+            .unwrap_or_default();
+        if let Some(room) = self.input.node.room {
+            neighbours.used = room.used.clone();
+            return (Some(room.allocatable), neighbours);
+        }
+        let allocatable = self.around.node.map(|node| &node.allocatable);
+        (
+            allocatable.filter(|it| **it != Resources::default()),
+            neighbours,
+        )
+    }
+
+    /// A run that began in the second of a reboot or a one-off fault would be taken for its victim.
+    pub(super) fn earliest_start(&self, container: &Container<'_>) -> Nanos {
+        let fault = match container.behaviour.fault {
+            Some(Fault::Exit(_, at)) => at,
+            _ => None,
+        };
+        let past = self
+            .failures
+            .booted
+            .into_iter()
+            .chain(fault)
+            .filter(|at| *at <= self.now);
+        past.map(clock::end_of_second).max().unwrap_or(0)
+    }
+
+    /// Another runtime may know an image by another of its names, so there the spec must have changed too.
+    pub(super) fn has_new_image(&self, container: &Container<'_>) -> bool {
+        let observed = self.stored["observedGeneration"].as_i64();
+        container.shows_another_image()
+            && (text(&container.stored["containerID"]).starts_with("kwok://")
+                || observed
+                    .is_some_and(|observed| Some(observed) < self.metadata["generation"].as_i64()))
+    }
+
     pub(super) fn is_terminal(&self) -> bool {
         is_terminal(self.stored)
     }
@@ -193,10 +254,10 @@ impl<'a> Pod<'a> {
     /// Whether a terminal pod still has containers to stop, because someone else ended it.
     pub(super) fn has_live_containers(&self) -> bool {
         let is_live = |container: &Container<'_>| match container.state {
-            State::Running { .. } | State::BackingOff(..) | State::NoImage(_) => true,
+            State::Running { .. } | State::Waiting(..) | State::Blocked(_) => true,
             State::Creating => {
                 container.role == Role::App
-                    && container.stored["state"]["waiting"]["reason"] == "ContainerCreating"
+                    && container.stored["state"]["waiting"]["reason"] == CREATING
             }
             State::Exited(_) | State::Lost => false,
         };
@@ -224,8 +285,22 @@ impl<'a> Pod<'a> {
     pub(super) fn is_ready(&self, container: &Container<'_>) -> bool {
         match container.role {
             Role::Init => container.succeeded(),
-            _ => container.ready_at().is_some_and(|at| at <= self.now),
+            _ => {
+                let is_unprobed = self.around.kubelet_restarted
+                    && self.is_strict()
+                    && container.behaviour.probes.readiness.is_some();
+                container.ready_at().is_some_and(|at| at <= self.now)
+                    && !is_unprobed
+                    && !self.fails_readiness(container)
+            }
         }
+    }
+
+    fn fails_readiness(&self, container: &Container<'_>) -> bool {
+        container.behaviour.fault == Some(Fault::Unready)
+            || container
+                .unready_during()
+                .is_some_and(|during| during.contains(&self.now))
     }
 
     /// The outcome for a pod whose status will not change again.
@@ -286,7 +361,7 @@ impl<'a> Pod<'a> {
             .take()
             .unwrap_or_else(|| (NEVER, idle.to_owned()));
         let wake = (wake != NEVER).then(|| clock::to_timestamp(wake));
-        let memory = (wake.is_some() || self.input.hold_exit).then(|| self.memory());
+        let memory = (wake.is_some() || self.input.hold_exit).then(|| self.to_remember());
         let Notes {
             events, warnings, ..
         } = self.notes;
@@ -303,24 +378,53 @@ impl<'a> Pod<'a> {
 
     fn expect_probes(&mut self) {
         for container in &self.containers {
+            let name = container.name;
+            if container.running_since().is_some() && self.fails_readiness(container) {
+                let during = container
+                    .unready_during()
+                    .filter(|it| it.contains(&self.now));
+                self.notes.expect(during.map_or(NEVER, |it| it.end), || {
+                    match container.behaviour.fault {
+                        Some(Fault::Unready) => {
+                            format!("the fault of container {name} to be removed")
+                        }
+                        _ => format!("container {name} to pass its readiness probe again"),
+                    }
+                });
+                if container.stored["ready"] == true && !container.just_started {
+                    self.notes
+                        .event(Some(container), "Warning", "Unhealthy", || {
+                            "Readiness probe failed: ".into()
+                        });
+                }
+            }
             for (at, what) in [
                 (container.startup_at(), "pass its startup probe"),
                 (container.ready_at(), "turn ready"),
+                (
+                    container.unready_during().map(|it| it.start),
+                    "fail its readiness probe",
+                ),
             ] {
                 if let Some(at) = at.filter(|at| *at > self.now) {
                     self.notes
-                        .expect(at, || format!("container {} to {what}", container.name));
+                        .expect(at, || format!("container {name} to {what}"));
                 }
             }
         }
     }
 
-    fn memory(&self) -> Memory {
+    fn to_remember(&self) -> Memory {
         let mut memory = Memory::default();
         memory.keep(Moment::Admitted, Some(self.admitted));
         memory.keep(Moment::Initialized, self.initialized);
         memory.keep(Moment::Signalled, self.signalled);
+        memory.keep(Moment::Killed, self.killed);
+        if let Resize::InProgress(since) = self.resize {
+            memory.keep(Moment::Resizing, Some(since));
+        }
         for (position, container) in self.containers.iter().enumerate() {
+            memory.keep(Moment::Told(position), container.told);
             memory.keep(Moment::Started(position), container.started_at());
             memory.keep(
                 Moment::Finished(position),

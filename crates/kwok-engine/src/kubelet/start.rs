@@ -1,63 +1,104 @@
 //! A live pod: containers start in order, exit by themselves and restart.
 
-use std::mem;
-use std::time::Duration;
+use kwok_api::kubelet_step::Exit;
 
-use kwok_api::kubelet_step::ImagePull;
-use kwok_api::object::text;
-
-use super::clock::{NEVER, Nanos, SECOND};
-use super::container::{Container, ImageError, Run, State};
+use super::annotations::Fault;
+use super::clock::{self, NEVER, Nanos, STEP};
+use super::container::Container;
 use super::pod::Pod;
 use super::role::Role;
-use super::stop;
-
-const FIRST_BACK_OFF: Nanos = 10 * SECOND;
-const LONGEST_BACK_OFF: Nanos = 300 * SECOND;
-/// The number of doublings that takes the first back-off past the longest.
-const DOUBLINGS: u32 = 5;
-/// A longer run begins the series of back-offs afresh.
-const HEALTHY_RUN: Nanos = 600 * SECOND;
-/// How long each failed pull shows as ErrImagePull before ImagePullBackOff.
-const PULL_ERROR_SHOWN: Nanos = 2 * SECOND;
+use super::{kill, launch, resize, restart, sources, stop};
 
 /// Exits are dated when they were due and starts are dated now, as after a real kubelet's
 /// absence. A container starts or exits in one step, not both, so that each is reported; only
 /// init containers that take no time pass unseen.
 pub(super) fn advance(pod: &mut Pod<'_>) {
     let all = 0..pod.containers.len();
-    let exited: Vec<bool> = all
-        .clone()
-        .map(|position| exit_if_due(pod, position))
-        .collect();
-    if pod.now >= pod.deadline || stop::work_finished_at(pod).is_some() {
+    let reboot = pod.failures.booted.filter(|booted| {
+        let mut runs = pod.containers.iter().filter_map(Container::running_since);
+        runs.any(|since| since < clock::end_of_second(*booted))
+    });
+    let verdict = pod
+        .verdict
+        .as_ref()
+        .map(|verdict| pod.signalled.unwrap_or(verdict.at));
+    // What exits after this is a matter for the pod's stop.
+    let ends =
+        (verdict.into_iter().chain(stop::work_finished_at(pod))).fold(pod.deadline, Nanos::min);
+    for position in all.clone() {
+        exit_if_due(pod, position, ends.min(reboot.unwrap_or(NEVER)));
+    }
+    match reboot {
+        Some(at) if at <= pod.now => return restart::reboot(pod, at),
+        Some(at) => pod.notes.expect(at, || "its node to reboot".to_owned()),
+        None => {}
+    }
+    if pod.now >= ends || stop::work_finished_at(pod).is_some() {
         return;
     }
+    resize::begin(pod);
+    all.for_each(|position| kill::advance(pod, position));
+    if stop::work_finished_at(pod).is_none() && sources::mount_volumes(pod) {
+        start_in_order(pod);
+    }
+    resize::finish(pod);
+}
+
+fn start_in_order(pod: &mut Pod<'_>) {
+    // A real kubelet takes one step each time that it looks.
+    let pace = if pod.is_strict() { STEP } else { 0 };
+    let has_init = pod.has_init();
     let mut turn = Some(pod.admitted);
-    for position in all {
-        let role = pod.containers[position].role;
+    let mut is_repeating_init = false;
+    // A hook holds back every start of the same step, so that they are reported together.
+    let unstarted = pod.with_role(Role::App).filter(|app| app.awaits_its_turn());
+    let app_hooks = unstarted
+        .map(|app| launch::post_start_time(pod, app))
+        .fold(0, Nanos::saturating_add);
+    for position in 0..pod.containers.len() {
+        let container = &pod.containers[position];
+        let role = container.role;
         if role == Role::App && pod.initialized.is_none() {
             pod.initialized = turn;
         }
-        let has_run = pod.containers[position].has_run();
-        let may_start = match role {
-            Role::Init | Role::Sidecar => turn,
-            Role::App => pod.initialized,
+        let (may_start, follows) = match role {
+            _ if is_repeating_init => (None, false),
+            Role::Init | Role::Sidecar => (turn, position > 0),
+            Role::App if container.has_run() => (turn, has_init),
+            Role::App => (pod.initialized, has_init),
             // The status does not say when it was added, so nothing is counted from that.
-            Role::Ephemeral => pod.has_sandbox().then_some(pod.admitted),
+            Role::Ephemeral => (pod.has_sandbox().then_some(pod.admitted), false),
         };
-        if has_run {
-            restart_if_due(pod, position, exited[position]);
+        if !container.awaits_its_turn() {
+            if restart::advance(pod, position) {
+                return;
+            }
         } else if let Some(since) = may_start {
-            create_if_due(pod, position, since);
+            let hooks = if role == Role::App {
+                app_hooks
+            } else {
+                launch::post_start_time(pod, container)
+            };
+            create_if_due(
+                pod,
+                position,
+                since,
+                hooks.saturating_add(if follows { pace } else { 0 }),
+            );
         }
-        if role == Role::Init && pod.containers[position].just_started && exit_if_due(pod, position)
-        {
-            restart_if_due(pod, position, true);
+        if pod.containers[position].just_started {
+            if role == Role::Init {
+                exit_if_due(pod, position, pod.deadline);
+            }
+            if pod.containers[position].just_exited {
+                restart::advance(pod, position);
+            }
         }
-        expect_exit(pod, position);
+        expect_end(pod, position);
         if matches!(role, Role::Init | Role::Sidecar) {
-            turn = init_step_done_at(pod, &pod.containers[position]);
+            let container = &pod.containers[position];
+            turn = init_step_done_at(pod, container);
+            is_repeating_init |= container.is_queued();
         }
     }
 }
@@ -66,169 +107,89 @@ pub(super) fn advance(pod: &mut Pod<'_>) {
 fn init_step_done_at(pod: &Pod<'_>, container: &Container<'_>) -> Option<Nanos> {
     if container.role == Role::Init {
         return container
-            .stopped_run()
-            .filter(|run| !run.failed)
+            .final_run()
+            .filter(|run| !run.failed())
             .map(|run| run.finished);
     }
     let delay = container.behaviour.started_after(container.restarts);
     let started = container.started_at()?.saturating_add(delay);
     let ran_until = container.stopped_run().map_or(pod.now, |run| run.finished);
-    (delay == 0 || started <= ran_until).then_some(started)
+    let came_up = container.behaviour.start_error.is_none() || container.running_since().is_some();
+    (came_up && (delay == 0 || started <= ran_until)).then_some(started)
 }
 
-fn exit_if_due(pod: &mut Pod<'_>, position: usize) -> bool {
-    let container = &mut pod.containers[position];
-    let due = container
-        .natural_exit_at()
-        .filter(|at| *at <= pod.now.min(pod.deadline) && !pod.input.hold_exit);
-    if let Some(at) = due {
-        container.exit(at, container.behaviour.exit(container.restarts));
-    }
-    due.is_some()
-}
-
-fn expect_exit(pod: &mut Pod<'_>, position: usize) {
+/// When and how the running container exits, unless the kubelet stops it first.
+fn own_exit(pod: &Pod<'_>, position: usize) -> Option<(Nanos, Exit)> {
     let container = &pod.containers[position];
-    if let Some(at) = container
+    let since = container.running_since()?;
+    let fault = match container.behaviour.fault {
+        Some(Fault::Exit(exit, None)) => Some((pod.now, exit)),
+        Some(Fault::Exit(exit, Some(at))) if since < clock::end_of_second(at) => Some((at, exit)),
+        _ => None,
+    };
+    let told = container
+        .told
+        .or(container.failed_probe().map(|(at, _)| at));
+    let natural = container
         .natural_exit_at()
-        .filter(|at| *at != NEVER && !pod.input.hold_exit)
-    {
-        pod.notes
-            .expect(at, || format!("container {} to exit", container.name));
-    }
+        .filter(|at| *at != NEVER && !pod.input.hold_exit && told.is_none_or(|told| *at <= told))
+        .map(|at| {
+            let exit = container.behaviour.exit(container.restarts);
+            match pod.is_strict() && container.restarts_on(exit) {
+                true => (restart::busy_until(pod, position, at), exit),
+                false => (at, exit),
+            }
+        });
+    natural.into_iter().chain(fault).min_by_key(|(at, _)| *at)
 }
 
-fn create_if_due(pod: &mut Pod<'_>, position: usize, since: Nanos) {
-    let container = &mut pod.containers[position];
-    let (name, image) = (container.name, container.image());
-    let delay = if container.role == Role::Ephemeral {
-        0
-    } else {
-        container.behaviour.start_after(since)
-    };
-    let due = since.saturating_add(delay);
-    if delay > 0 && pod.now < due {
-        return pod
-            .notes
-            .expect(due, || format!("container {name} to be created"));
-    }
-    let (error, changes) = match container.behaviour.image_pull {
-        None => return start(pod, position),
-        Some(ImagePull::NeverPresent) => (ImageError::NeverPull, NEVER),
-        Some(ImagePull::Fail) => failing_pull(due, pod.now),
-    };
-    pod.notes.expect(changes, || {
-        format!("the image of container {name}, which cannot be pulled")
-    });
-    if matches!(mem::replace(&mut container.state, State::NoImage(error)), State::NoImage(shown) if shown == error)
-    {
-        return;
-    }
-    let (notes, about) = (&mut pod.notes, Some(&*container));
-    match error {
-        ImageError::NeverPull => {
-            notes.event(about, "Warning", error.reason(), || error.message(image))
-        }
-        ImageError::PullFailed => {
-            notes.event(about, "Normal", "Pulling", || {
-                format!("Pulling image {image:?}")
-            });
-            notes.event(about, "Warning", "Failed", || {
-                format!("Failed to pull image {image:?}: {}", error.message(image))
-            });
-        }
-        ImageError::BackOff => notes.event(about, "Normal", "BackOff", || error.message(image)),
-    }
-    notes.event(about, "Warning", "Failed", || {
-        format!("Error: {}", error.reason())
-    });
-}
-
-/// What a pull that has been failing since `first_attempt` shows now, and until when.
-fn failing_pull(first_attempt: Nanos, now: Nanos) -> (ImageError, Nanos) {
-    let (mut attempt, mut wait) = (first_attempt.min(now), FIRST_BACK_OFF);
-    while wait < LONGEST_BACK_OFF && now - attempt >= wait {
-        attempt += wait;
-        wait = (wait * 2).min(LONGEST_BACK_OFF);
-    }
-    attempt += (now - attempt) / wait * wait;
-    if now - attempt < PULL_ERROR_SHOWN {
-        (
-            ImageError::PullFailed,
-            attempt.saturating_add(PULL_ERROR_SHOWN),
-        )
-    } else {
-        (ImageError::BackOff, attempt.saturating_add(wait))
-    }
-}
-
-fn restart_if_due(pod: &mut Pod<'_>, position: usize, just_exited: bool) {
-    let container = &mut pod.containers[position];
-    let Some(run) = container
-        .stopped_run()
-        .filter(|run| container.restarts_after(run))
-        .cloned()
-    else {
-        return;
-    };
+fn expect_end(pod: &mut Pod<'_>, position: usize) {
+    let container = &pod.containers[position];
     let name = container.name;
-    let wait = back_off(container, &run);
-    let due = run.finished.saturating_add(wait);
-    if !just_exited && (wait == 0 || due <= pod.now) {
-        container.previous = Some(run.report);
-        container.restarts += 1;
-        return start(pod, position);
+    if let Some((at, _)) = own_exit(pod, position) {
+        pod.notes.expect(at, || format!("container {name} to exit"));
     }
-    pod.notes
-        .expect(due, || format!("container {name} to restart"));
-    if wait > 0 && matches!(container.state, State::Exited(_)) {
-        let [pod_name, namespace, uid] =
-            ["name", "namespace", "uid"].map(|field| text(&pod.metadata[field]));
-        let id = format!("{pod_name}_{namespace}({uid})");
-        let wait = kwok_api::duration::format(Duration::from_nanos(wait.unsigned_abs()));
-        let message = format!("back-off {wait} restarting failed container={name} pod={id}");
-        container.state = State::BackingOff(run, message.into());
-        pod.notes.event(Some(container), "Warning", "BackOff", || {
-            format!("Back-off restarting failed container {name} in pod {id}")
+    if let Some((at, probe)) = container
+        .failed_probe()
+        .filter(|(at, _)| *at > pod.now && container.told.is_none())
+    {
+        pod.notes.expect(at, || {
+            format!(
+                "container {name} to fail its {} probe",
+                probe.kind.to_lowercase()
+            )
         });
     }
 }
 
-/// The wait after `run`. The status shows only the latest run, but the lengths of earlier ones
-/// can be drawn again, which tells where the series last began.
-fn back_off(container: &Container<'_>, run: &Run<'_>) -> Nanos {
-    if container.restarts == 0 || run.finished - run.started > HEALTHY_RUN {
-        return 0;
+fn exit_if_due(pod: &mut Pod<'_>, position: usize, not_after: Nanos) {
+    if let Some((at, exit)) =
+        own_exit(pod, position).filter(|(at, _)| *at <= pod.now.min(not_after))
+    {
+        pod.containers[position].exit(at, exit);
     }
-    let earlier_runs = (1..container.restarts).rev().take(DOUBLINGS as usize);
-    let doublings = earlier_runs
-        .take_while(|earlier| container.behaviour.run_for(*earlier, run.started) <= HEALTHY_RUN)
-        .count();
-    (FIRST_BACK_OFF << doublings).min(LONGEST_BACK_OFF)
 }
 
-fn start(pod: &mut Pod<'_>, position: usize) {
-    let container = &mut pod.containers[position];
-    container.state = State::Running { since: pod.now };
-    container.just_started = true;
-    let (notes, about) = (&mut pod.notes, Some(&*container));
-    let (name, image) = (container.name, container.image());
-    if container.spec["imagePullPolicy"] == "Always" {
-        notes.event(about, "Normal", "Pulling", || {
-            format!("Pulling image {image:?}")
-        });
-        notes.event(about, "Normal", "Pulled", || {
-            format!("Successfully pulled image {image:?} in 0s (0s including waiting)")
-        });
-    } else {
-        notes.event(about, "Normal", "Pulled", || {
-            format!("Container image {image:?} already present on machine")
+/// `since` is when the container's turn came, and `extra` what the kubelet adds to its own delay.
+fn create_if_due(pod: &mut Pod<'_>, position: usize, since: Nanos, extra: Nanos) {
+    let container = &pod.containers[position];
+    let name = container.name;
+    let own = match container.role == Role::Ephemeral || container.has_run() {
+        true => 0,
+        false => container.behaviour.start_after(since),
+    };
+    let earliest = pod.earliest_start(container);
+    let due = since
+        .saturating_add(own)
+        .max(earliest)
+        .saturating_add(extra);
+    // `since` may be dated by a clock that runs ahead of ours.
+    if pod.now < due && (own > 0 || extra > 0 || pod.now < earliest) {
+        let has_hook = container.hook_sleep("postStart") > 0;
+        return pod.notes.expect(due, || match has_hook {
+            true => format!("the postStart hook of container {name} to end"),
+            false => format!("container {name} to be created"),
         });
     }
-    notes.event(about, "Normal", "Created", || {
-        format!("Created container: {name}")
-    });
-    notes.event(about, "Normal", "Started", || {
-        format!("Started container {name}")
-    });
+    launch::attempt(pod, position, due);
 }

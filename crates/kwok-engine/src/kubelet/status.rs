@@ -8,11 +8,11 @@ use std::net::IpAddr;
 use kwok_api::object::{items, text};
 use serde_json::{Map, Value, json};
 
-use super::behaviour::{digest, hash};
 use super::clock;
-use super::conditions::{self, OWNED};
-use super::container::{Container, State};
-use super::pod::Pod;
+use super::conditions::{self, rank};
+use super::container::{Container, State, Waiting};
+use super::image::Image;
+use super::pod::{Pod, Resize};
 use super::role::Role;
 use super::stop::{DEADLINE_MESSAGE, DEADLINE_REASON, Ending, FinalPhase};
 
@@ -24,10 +24,18 @@ pub(super) fn render(
     ending: Option<Ending>,
     pod_ips: &mut dyn FnMut() -> Vec<String>,
 ) -> Option<Value> {
-    let mut status = base(pod, phase(pod, ending));
-    if ending.is_some_and(|ending| ending.done && ending.past_deadline) {
-        status.insert("reason".into(), DEADLINE_REASON.into());
-        status.insert("message".into(), DEADLINE_MESSAGE.into());
+    let (phase, has_ended) = (phase(pod, ending), ending.is_some_and(|ending| ending.done));
+    let mut status = base(pod, phase);
+    let cause = match &pod.verdict {
+        _ if ending.is_some_and(|ending| ending.past_deadline) => {
+            Some((DEADLINE_REASON, DEADLINE_MESSAGE))
+        }
+        Some(verdict) if phase == "Failed" => Some((verdict.reason, verdict.message.as_str())),
+        _ => None,
+    };
+    if let Some((reason, message)) = cause.filter(|_| has_ended) {
+        status.insert("reason".into(), reason.into());
+        status.insert("message".into(), message.into());
     }
     if !status.contains_key("hostIP") {
         set_addresses(&mut status, "hostIP", pod.input.node.ips);
@@ -56,12 +64,26 @@ pub(super) fn render(
     }
     status.insert("conditions".into(), conditions::render(pod, ending).into());
 
-    let is_behind = pod
-        .stored
-        .get("observedGeneration")
-        .zip(pod.metadata.get("generation"));
-    let is_behind = is_behind.is_some_and(|(observed, current)| observed != current);
-    (is_behind || Some(&status) != pod.stored.as_object()).then(|| finish(pod, status))
+    let has_resources = pod.spec["resources"].is_object();
+    if has_resources {
+        resize(pod, &mut status, pod.spec, true);
+    }
+
+    let observed = pod.stored.get("observedGeneration").zip(generation(pod));
+    let is_behind = observed.is_some_and(|(observed, current)| observed != current);
+    if !is_behind && Some(&status) == pod.stored.as_object() {
+        return None;
+    }
+    if has_resources && pod.has_sandbox() && !status.contains_key("resources") {
+        apply(&mut status, pod.spec);
+    }
+    forget_attempts(pod, has_ended, &mut status);
+    Some(finish(pod, status))
+}
+
+/// A kubelet does not follow a mirror pod's spec.
+fn generation<'a>(pod: &Pod<'a>) -> Option<&'a Value> {
+    pod.metadata.get("generation").filter(|_| !pod.is_mirror())
 }
 
 /// The stored status with a phase and a start time.
@@ -76,8 +98,7 @@ pub(super) fn base(pod: &Pod<'_>, phase: &str) -> Object {
 
 /// Orders the conditions and notes the generation, in a status that is going to be written.
 pub(super) fn finish(pod: &Pod<'_>, mut status: Object) -> Value {
-    let generation = pod.metadata.get("generation");
-    let rank = |condition: &Value| OWNED.iter().position(|kind| condition["type"] == *kind);
+    let generation = generation(pod);
     if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
         conditions.sort_by_key(rank);
         if let Some(generation) = generation {
@@ -142,29 +163,29 @@ fn entry(pod: &Pod<'_>, container: &Container<'_>) -> Value {
         .cloned()
         .unwrap_or_else(|| first_entry(container));
     if container.just_started {
-        describe_run(&mut entry, container);
+        describe_run(&mut entry, pod, container);
+    } else if !container.has_run() {
+        entry.insert("image".into(), container.image().into());
     }
+    resize(
+        pod,
+        &mut entry,
+        container.spec,
+        container.running_since().is_some(),
+    );
     let mut previous = container.previous.as_ref();
-    let waiting =
-        |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
+    let waiting = |waiting: &Waiting<'_>| {
+        let fields = [("reason", waiting.reason), ("message", &waiting.message)];
+        json!({"waiting": fields.into_iter().filter(|(_, text)| !text.is_empty()).collect::<Value>()})
+    };
     let state = match &container.state {
-        State::Creating if items(&pod.spec["initContainers"]).is_empty() => {
-            json!({"waiting": {"reason": "ContainerCreating"}})
-        }
-        State::Creating => json!({"waiting": {"reason": "PodInitializing"}}),
-        State::NoImage(error) => waiting(error.reason(), &error.message(container.image())),
+        State::Creating => json!({"waiting": {"reason": pod.creating_reason()}}),
+        State::Blocked(why) => waiting(why),
         State::Running { since } => json!({"running": {"startedAt": clock::write(*since)}}),
-        State::Exited(run) => {
-            // The runtime clears away earlier attempts once one has succeeded.
-            previous = previous.filter(|_| run.failed || container.restarts_after(run));
-            json!({"terminated": run.report})
-        }
-        State::BackingOff(run, message) => {
+        State::Exited(run) => json!({"terminated": run.report}),
+        State::Waiting(run, why) => {
             previous = Some(&run.report);
-            match message.as_ref() {
-                "" => container.stored["state"].clone(),
-                message => waiting("CrashLoopBackOff", message),
-            }
+            waiting(why)
         }
         State::Lost => json!({"terminated": {
             "exitCode": 137,
@@ -213,51 +234,63 @@ fn mount_status(mount: &Value) -> Value {
 }
 
 /// Adds what the runtime knows of a container once it has created it.
-fn describe_run(entry: &mut Object, container: &Container<'_>) {
-    let (image, image_id) = resolve_image(container.image());
-    entry.insert("image".into(), image.into());
-    entry.insert("imageID".into(), image_id.into());
+fn describe_run(entry: &mut Object, pod: &Pod<'_>, container: &Container<'_>) {
+    let image = Image::parse(container.image());
+    entry.insert("image".into(), image.name().into());
+    entry.insert("imageID".into(), image.id().into());
     entry.insert(
         "containerID".into(),
         container.behaviour.container_id(container.restarts).into(),
     );
-    let resources = &container.spec["resources"];
-    entry.insert(
-        "resources".into(),
-        resources.as_object().cloned().unwrap_or_default().into(),
-    );
-    if let Some(requests) = resources.get("requests") {
-        entry.insert("allocatedResources".into(), requests.clone());
+    if !(matches!(pod.resize, Resize::Pending(..)) && entry.contains_key("resources")) {
+        apply(entry, container.spec);
     }
 }
 
-/// The runtime's spelling of an image, and a digest reference for it.
-fn resolve_image(image: &str) -> (String, String) {
-    let (named, pinned) = image
-        .split_once('@')
-        .map_or((image, None), |(name, digest)| (name, Some(digest)));
-    let (name, tag) = named
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((named, "latest"));
-    let (registry, path) = name
-        .split_once('/')
-        .filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost")
-        .unwrap_or(("docker.io", name));
-    let library = if registry == "docker.io" && !path.contains('/') {
-        "library/"
-    } else {
-        ""
+/// Copies a container's or a pod's requests into its status, as set aside on the node.
+fn allocate(status: &mut Object, spec: &Value) {
+    match spec["resources"].get("requests") {
+        Some(requests) => status.insert("allocatedResources".into(), requests.clone()),
+        None => status.remove("allocatedResources"),
     };
-    let repository = format!("{registry}/{library}{path}");
-    match pinned {
-        Some(digest) => (
-            format!("{repository}@{digest}"),
-            format!("{repository}@{digest}"),
-        ),
-        None => (
-            format!("{repository}:{tag}"),
-            format!("{repository}@sha256:{}", digest(hash(&[&repository, tag]))),
-        ),
+}
+
+/// Likewise with its requests and limits, as in force.
+fn apply(status: &mut Object, spec: &Value) {
+    allocate(status, spec);
+    let resources = spec["resources"].as_object().cloned().unwrap_or_default();
+    status.insert("resources".into(), resources.into());
+}
+
+/// Brings the resources that a status shows as far as the resize has come.
+fn resize(pod: &Pod<'_>, status: &mut Object, spec: &Value, is_running: bool) {
+    match pod.resize {
+        _ if !status.contains_key("resources") => {}
+        Resize::InProgress(_) if is_running => allocate(status, spec),
+        Resize::InProgress(_) | Resize::Applied => apply(status, spec),
+        Resize::Unexamined | Resize::Settled | Resize::Pending(..) => {}
+    }
+}
+
+/// The runtime clears away a container's earlier attempts once one has succeeded, which shows from the next write on.
+fn forget_attempts(pod: &Pod<'_>, has_ended: bool, status: &mut Object) {
+    let shares_write = has_ended || pod.containers.iter().any(|it| it.just_started);
+    let cleared = pod.containers.iter().filter(|it| {
+        it.previous.is_some()
+            && it.succeeded()
+            && it.final_run().is_some()
+            && (shares_write || !it.just_exited)
+    });
+    for container in cleared {
+        let entries = status
+            .get_mut(container.role.lists().1)
+            .and_then(Value::as_array_mut);
+        for entry in entries
+            .into_iter()
+            .flatten()
+            .filter(|it| it["name"] == container.name)
+        {
+            entry["lastState"] = json!({});
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! The end of a pod: its work is done, it is deleted, its deadline passes, or another writer
-//! makes its phase terminal. Each stops what still runs in the same way.
+//! The end of a pod: its work is done, it is deleted or evicted, its deadline passes, or another
+//! writer makes its phase terminal. Each stops what still runs in the same way.
 
 use kwok_api::kubelet_step::Exit;
 use kwok_api::object::text;
@@ -12,11 +12,6 @@ use super::role::Role;
 pub(super) const DEADLINE_REASON: &str = "DeadlineExceeded";
 pub(super) const DEADLINE_MESSAGE: &str =
     "Pod was active on the node longer than the specified deadline";
-
-const DEFAULT_GRACE: Nanos = 30 * SECOND;
-/// Every container gets this long after SIGTERM, however little grace is left.
-const LEAST_GRACE: Nanos = 2 * SECOND;
-const SIGKILL_EXIT: Exit = Exit::Code(137);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum FinalPhase {
@@ -43,7 +38,19 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         pod.notes
             .expect(pod.deadline, || "its active deadline".to_owned());
     }
-    let (signalled, killed) = signal(pod)?;
+    if let Some(later) = pod.verdict.take_if(|verdict| verdict.at > pod.now) {
+        pod.notes.expect(later.at, || {
+            "its eviction, for outgrowing its storage".to_owned()
+        });
+    }
+    if !pod.input.stage_wrote_status && work_finished_at(pod).is_some() {
+        pod.verdict = None;
+    }
+    let Some((signalled, killed)) = signal(pod) else {
+        (pod.signalled, pod.killed) = (None, None);
+        return None;
+    };
+    pod.killed = Some(killed);
     let exits = plan_exits(pod, signalled, killed);
     let last_exit = exits
         .iter()
@@ -58,6 +65,10 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         });
     }
     if pod.signalled.replace(signalled).is_none() {
+        if let Some(verdict) = pod.verdict.as_ref().filter(|it| it.reason == "Evicted") {
+            pod.notes
+                .event(None, "Warning", verdict.reason, || verdict.message.clone());
+        }
         for container in exits
             .iter()
             .map(|(position, ..)| &pod.containers[*position])
@@ -73,8 +84,10 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         }
         settle(pod);
     } else {
-        pod.notes
-            .expect(last_exit, || "its containers to stop".to_owned());
+        pod.notes.expect(last_exit, || match &pod.verdict {
+            Some(verdict) => format!("its containers to stop: {}", verdict.message.trim_end()),
+            None => "its containers to stop".to_owned(),
+        });
     }
     let final_phase = if ended_by_another {
         Some(if pod.stored["phase"] == "Succeeded" {
@@ -91,7 +104,7 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
             FinalPhase::Failed
         })
     } else {
-        None
+        (done && pod.verdict.is_some()).then_some(FinalPhase::Failed)
     };
     Some(Ending {
         done,
@@ -111,13 +124,13 @@ pub(super) fn work_finished_at(pod: &Pod<'_>) -> Option<Nanos> {
 fn init_failed_at(pod: &Pod<'_>) -> Option<Nanos> {
     pod.with_role(Role::Init)
         .filter_map(Container::final_run)
-        .find(|run| run.failed)
+        .find(|run| run.failed())
         .map(|run| run.finished)
 }
 
 /// When stopping began and when its grace runs out, if anything has told the pod to stop.
 fn signal(pod: &Pod<'_>) -> Option<(Nanos, Nanos)> {
-    let grace = clock::seconds(&pod.spec["terminationGracePeriodSeconds"]).unwrap_or(DEFAULT_GRACE);
+    let grace = pod.grace();
     // The request came at some point in that second; the end of it never cuts a wait short.
     let deleted = pod
         .deletion
@@ -139,13 +152,18 @@ fn signal(pod: &Pod<'_>) -> Option<(Nanos, Nanos)> {
             });
         (noticed.unwrap_or(pod.now), grace)
     });
-    let causes = [deleted, finished, overruled].into_iter().flatten();
-    let (first, _) = causes.clone().min()?;
-    let signalled = pod.signalled.unwrap_or(first);
-    // A later cause can shorten the grace, counted from its own time.
-    let ends =
-        causes.map(|(at, grace)| (if at == first { signalled } else { at }).saturating_add(grace));
-    Some((signalled, ends.min()?))
+    let evicted =
+        (pod.verdict.as_ref()).map(|verdict| (verdict.at, verdict.grace.unwrap_or(grace)));
+    let (first, grace) = [deleted, finished, overruled, evicted]
+        .into_iter()
+        .flatten()
+        .min()?;
+    // A stop under way is not shortened, whatever comes later.
+    Some(
+        pod.signalled
+            .zip(pod.killed)
+            .unwrap_or((first, first.saturating_add(grace))),
+    )
 }
 
 /// When and how each running container exits: sidecars after all others, last declared first.
@@ -159,23 +177,14 @@ fn plan_exits(pod: &Pod<'_>, signalled: Nanos, killed: Nanos) -> Vec<(usize, Nan
         running.partition(|(_, it)| it.role == Role::Sidecar);
     let mut exits: Vec<(usize, Nanos, Exit)> = Vec::new();
     for (position, container) in others.into_iter().chain(sidecars.into_iter().rev()) {
-        let hook = clock::seconds(&container.spec["lifecycle"]["preStop"]["sleep"]["seconds"])
-            .unwrap_or(0);
-        let waits_for = exits
-            .iter()
-            .filter(|_| container.role == Role::Sidecar)
-            .map(|(_, at, _)| *at);
-        let sigterm = waits_for
-            .fold(signalled.saturating_add(hook), Nanos::max)
-            .min(killed);
-        let sigkill = killed.max(sigterm.saturating_add(LEAST_GRACE));
-        let stop_after = container.behaviour.stop_after(container.restarts, sigterm);
-        let stopped = sigterm.saturating_add(stop_after);
+        let earlier = exits.iter().filter(|_| container.role == Role::Sidecar);
+        let turn = earlier.map(|(_, at, _)| *at).fold(signalled, Nanos::max);
+        let sigterm = container.sigterm_at(signalled, turn, killed);
+        let (stopped, exit) = container.stopping(signalled, turn, killed);
         // A process that handles SIGTERM drops its own work then; one that ignores it carries on.
-        let works_until = if stop_after == NEVER {
-            sigkill
-        } else {
-            sigterm
+        let works_until = match container.behaviour.stop_after(container.restarts, sigterm) {
+            NEVER => stopped,
+            _ => sigterm,
         };
         let may_exit = !pod.input.hold_exit && !pod.input.stage_wrote_status;
         let natural = container
@@ -183,8 +192,7 @@ fn plan_exits(pod: &Pod<'_>, signalled: Nanos, killed: Nanos) -> Vec<(usize, Nan
             .filter(|at| may_exit && signalled < *at && *at < works_until);
         exits.push(match natural {
             Some(at) => (position, at, container.behaviour.exit(container.restarts)),
-            None if stopped <= sigkill => (position, stopped, container.behaviour.stop_exit),
-            None => (position, sigkill, SIGKILL_EXIT),
+            None => (position, stopped, exit),
         });
     }
     exits
@@ -192,19 +200,16 @@ fn plan_exits(pod: &Pod<'_>, signalled: Nanos, killed: Nanos) -> Vec<(usize, Nan
 
 /// Gives each container that was not running its last state.
 fn settle(pod: &mut Pod<'_>) {
-    let has_init = pod
-        .containers
-        .first()
-        .is_some_and(|first| first.role != Role::App);
-    let initialized =
-        !has_init || pod.initialized.is_some() || pod.with_role(Role::App).any(Container::has_run);
+    let initialized = !pod.has_init()
+        || pod.initialized.is_some()
+        || pod.with_role(Role::App).any(Container::has_run);
     for (position, container) in pod.containers.iter_mut().enumerate() {
         match &container.state {
-            State::BackingOff(run, _) => {
+            State::Waiting(run, _) => {
                 container.state = State::Exited(run.clone());
                 container.previous = None;
             }
-            State::Creating | State::NoImage(_) => {
+            State::Creating | State::Blocked(_) => {
                 let lost = if container.role == Role::App {
                     initialized
                 } else {

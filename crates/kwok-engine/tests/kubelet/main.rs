@@ -1,5 +1,6 @@
 //! The kubelet model on a fake clock.
 
+mod invariants;
 mod properties;
 mod random_pod;
 mod recording;

@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
-fn pick<T: Copy>(rng: &mut StdRng, choices: &[T]) -> T {
+pub(crate) fn pick<T: Copy>(rng: &mut StdRng, choices: &[T]) -> T {
     choices[rng.random_range(0..choices.len())]
 }
 
@@ -13,7 +13,7 @@ pub(crate) fn random_pod(rng: &mut StdRng, name: &str) -> Value {
     const WAITS: [&str; 6] = ["0s", "0s", "300ms", "1s", "0s..3s", "never"];
     let mut annotations = json!({});
     let mut container = |rng: &mut StdRng, name: String, has_probes: bool| {
-        let keys: [(&str, f64, &[&str]); 7] = [
+        let keys: [(&str, f64, &[&str]); 12] = [
             ("start-after", 0.2, &WAITS),
             ("ready-after", 0.3, &WAITS),
             ("run-for", 0.6, &WAITS),
@@ -25,6 +25,15 @@ pub(crate) fn random_pod(rng: &mut StdRng, name: &str) -> Value {
             ("stop-after", 0.4, &WAITS),
             ("stop-exit-code", 0.4, &["0", "1"]),
             ("image-pull", 0.05, &["fail", "never-present"]),
+            (
+                "start-error",
+                0.1,
+                &["command", "post-start", "startup-probe"],
+            ),
+            ("live-for", 0.3, &["0s", "1s", "1s,never"]),
+            ("ready-for", 0.3, &WAITS),
+            ("unready-for", 0.3, &WAITS),
+            ("termination-message", 0.1, &["done"]),
         ];
         for (key, chance, values) in keys {
             if rng.random_bool(chance) {
@@ -33,11 +42,15 @@ pub(crate) fn random_pod(rng: &mut StdRng, name: &str) -> Value {
         }
         let mut container =
             json!({"name": name, "image": pick(rng, &["app", "example.com/team/app:1"])});
-        for probe in ["startupProbe", "readinessProbe"] {
+        for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
             if has_probes && rng.random_bool(0.2) {
-                container[probe] = json!({"exec": {"command": ["true"]}, "initialDelaySeconds": 1});
+                container[probe] = json!({"exec": {"command": ["true"]}, "initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": 2});
             }
         }
+        if has_probes && rng.random_bool(0.15) {
+            container["lifecycle"] = json!({"postStart": {"exec": {"command": ["true"]}}});
+        }
+        container["resources"] = json!({"requests": {"cpu": "100m"}});
         container
     };
     let mut inits = Vec::new();

@@ -6,30 +6,6 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-/// Seconds from a pod's creation until it first ends as recorded, worked out from its annotations
-/// and actions. A recording that is not listed takes no time.
-const TAKES: [(&str, u64); 19] = [
-    ("active-deadline", 5),
-    ("always-exit-0", 8),
-    ("crash-loop", 2 + 2 + 10 + 2),
-    ("delete-crash-loop", 2 + 2 + 19),
-    ("delete-during-init", 2),
-    ("delete-exit-0", 2 + 2),
-    ("delete-exit-143", 2),
-    ("delete-ignores-term", 2 + 4),
-    ("delete-no-finalizer", 2 + 2),
-    ("delete-pending", 5),
-    ("delete-signal-kills", 2),
-    ("host-network", 4),
-    ("init-fails-never", 3),
-    ("never-exit-0", 3),
-    ("onfailure-retry", 3 + 3),
-    ("readiness-delay", 5),
-    ("readiness-gate", 4 + 4),
-    ("sidecar-completes", 3 + 2),
-    ("two-inits", 3 + 3),
-];
-
 pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
@@ -64,48 +40,112 @@ pub(crate) fn load(directory: &Path) -> (Value, Vec<Recording>) {
     let read =
         |path: &Path| -> Value { serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap() };
     let mut node = read(&directory.join("node.json"))["node"].take();
-    node["metadata"] = json!({"name": "node-0", "annotations": {"kwok.sim/strict": "true"}});
-    let files = std::fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| read(&entry.unwrap().path()));
-    let pods = files.filter(|file| file["pod"].is_object());
-    let recordings: Vec<_> = pods
+    let labels = node["metadata"]["labels"].take();
+    node["metadata"] =
+        json!({"name": "node-0", "labels": labels, "annotations": {"kwok.sim/strict": "true"}});
+    let entries = [directory.to_owned(), directory.join("more")].into_iter();
+    let paths = entries
+        .flat_map(|it| std::fs::read_dir(it).unwrap())
+        .map(|entry| entry.unwrap().path());
+    let files = paths.filter(|path| path.is_file()).map(|path| read(&path));
+    let mut recordings: Vec<_> = files
+        .filter(|file| file["pod"].is_object())
         .map(|file| Recording {
             name: file["name"].as_str().unwrap().into(),
             file,
         })
         .collect();
-    assert!(recordings.len() >= 23, "recordings are missing");
+    recordings.sort_by(|a, b| a.name.cmp(&b.name));
+    assert!(recordings.len() >= 68, "recordings are missing");
     (node, recordings)
 }
 
+/// A field such as `after_s`; no time if it is absent.
+pub(crate) fn seconds(field: &Value) -> Duration {
+    Duration::from_secs_f64(field.as_f64().unwrap_or(0.0))
+}
+
 impl Recording {
-    pub(crate) fn takes(&self) -> Duration {
-        Duration::from_secs(
-            TAKES
-                .iter()
-                .find(|(name, _)| *name == self.name)
-                .map_or(0, |(_, seconds)| *seconds),
-        )
+    /// Whether a replay that `showed` these states ends as recorded, and showed nothing that the real
+    /// kubelet did not. `view` turns each watch event into what is compared.
+    pub(crate) fn judge(
+        &self,
+        showed: &[Value],
+        view: impl Fn(&Value) -> Value,
+    ) -> Result<(), String> {
+        let real: Vec<_> = items(&self.file["watch"]).iter().map(&view).collect();
+        let showed: Vec<_> = showed.iter().map(&view).collect();
+        let (end, real_end) = (showed.last().unwrap_or(&Value::Null), real.last().unwrap());
+        if end != real_end {
+            return Err(format!(
+                "{} ends as\n{end}\nand not as\n{real_end}",
+                self.name
+            ));
+        }
+        match showed.iter().find(|state| !real.contains(state)) {
+            Some(state) => Err(format!(
+                "{} shows what the kubelet never did:\n{state}",
+                self.name
+            )),
+            None => Ok(()),
+        }
     }
+}
 
-    pub(crate) fn last(&self) -> &Value {
-        items(&self.file["watch"]).last().unwrap()
-    }
+/// A version of a pod, in the form of the recordings' watch events.
+pub(crate) fn event(pod: &Value, is_deleted: bool) -> Value {
+    json!({
+        "type": if is_deleted { "DELETED" } else { "MODIFIED" },
+        "deletionGracePeriodSeconds": pod["metadata"]["deletionGracePeriodSeconds"],
+        "status": pod["status"],
+    })
+}
 
-    pub(crate) fn phases(&self) -> Vec<Value> {
-        phases(
-            items(&self.file["watch"])
-                .iter()
-                .map(|seen| &seen["status"]),
-        )
+/// The whole status and the deletion fields. Of ids, times and addresses only the presence is left.
+pub(crate) fn state(event: &Value) -> Value {
+    let mut status = event["status"].clone();
+    mask(&mut status);
+    json!([
+        event["type"] == "DELETED",
+        event["deletionGracePeriodSeconds"],
+        status
+    ])
+}
+
+fn mask(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(mask),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                let varies = ["ID", "IP", "IPs", "Time", "At"]
+                    .iter()
+                    .any(|end| key.ends_with(end));
+                match field.as_str() {
+                    Some("" | "1970-01-01T00:00:00Z") => {}
+                    _ if varies && !field.is_null() => *field = "*".into(),
+                    Some(message) if key == "message" => *field = masked(message).into(),
+                    _ => mask(field),
+                }
+            }
+        }
+        _ => {}
     }
+}
+
+/// Without the pod's UID, and without what else is in use on its node.
+pub(crate) fn masked(message: &str) -> String {
+    let without = |text: &str, from: &str, to: char| match text.split_once(from) {
+        Some((head, rest)) => format!("{head}{from}{}", rest.trim_start_matches(|it| it != to)),
+        None => text.to_owned(),
+    };
+    without(&without(message, "_default(", ')'), "used: ", ',')
 }
 
 /// Whether the moment from which an action counts has come.
 pub(crate) fn is_cue(action: &Value, status: &Value) -> bool {
     let any = |check: fn(&Value) -> bool| containers(status).any(|it| check(&it["state"]));
     match action["when"].as_str().unwrap() {
+        "previous" => true,
         "running" => status["phase"] == "Running",
         "ready" => condition(status, "Ready")["status"] == "True",
         "waiting" => any(|state| state["waiting"].is_object()),
@@ -113,50 +153,4 @@ pub(crate) fn is_cue(action: &Value, status: &Value) -> bool {
         "crashloop" => any(|state| state["waiting"]["reason"] == "CrashLoopBackOff"),
         other => panic!("unknown cue {other}"),
     }
-}
-
-pub(crate) fn phases<'a>(statuses: impl Iterator<Item = &'a Value>) -> Vec<Value> {
-    let mut phases: Vec<_> = statuses.map(|status| status["phase"].clone()).collect();
-    phases.dedup();
-    phases
-}
-
-/// All of a status that does not name a time, an address or an id.
-pub(crate) fn outline(status: &Value) -> Value {
-    let pick = |from: &Value, fields: &[&str]| -> Value {
-        fields
-            .iter()
-            .filter_map(|field| Some(((*field).to_owned(), from.get(field)?.clone())))
-            .collect()
-    };
-    let state = |state: &Value| -> Value {
-        let kinds = state.as_object().into_iter().flatten();
-        kinds
-            .map(|(kind, detail)| (kind.clone(), pick(detail, &["reason", "exitCode"])))
-            .collect()
-    };
-    let mut outline = pick(status, &["phase", "reason"]);
-    outline["has"] = json!(
-        ["podIP", "podIPs", "hostIP", "hostIPs", "startTime"]
-            .map(|field| status.get(field).is_some())
-    );
-    let conditions = items(&status["conditions"]).iter();
-    outline["conditions"] = conditions
-        .map(|it| {
-            (
-                it["type"].to_string(),
-                pick(it, &["status", "reason", "message"]),
-            )
-        })
-        .collect();
-    outline["containers"] = containers(status)
-        .map(|it| {
-            json!([
-                pick(it, &["name", "image", "ready", "started", "restartCount"]),
-                state(&it["state"]),
-                state(&it["lastState"])
-            ])
-        })
-        .collect();
-    outline
 }

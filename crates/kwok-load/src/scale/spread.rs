@@ -183,11 +183,7 @@ impl Node {
 
     fn takes(&self, spec: &Value, requests: &Resources) -> bool {
         let mut selector = spec["nodeSelector"].as_object().into_iter().flatten();
-        let tolerated = |taint| {
-            items(&spec["tolerations"])
-                .iter()
-                .any(|toleration| tolerates(toleration, taint))
-        };
+        let tolerated = |taint| kubelet::tolerates(spec, taint);
         let mut lacking = requests.clone();
         lacking.subtract(&self.free);
         let mut nothing = lacking.clone();
@@ -226,14 +222,6 @@ fn from_the_top(block: &IpNet, skipped: u128) -> Option<IpAddr> {
         IpAddr::V4(network) => Ipv4Addr::from_bits(network.to_bits() + offset as u32).into(),
         IpAddr::V6(network) => Ipv6Addr::from_bits(network.to_bits() + offset).into(),
     })
-}
-
-fn tolerates(toleration: &Value, taint: &Value) -> bool {
-    let agrees = |field| text(&toleration[field]).is_empty() || toleration[field] == taint[field];
-    agrees("key")
-        && agrees("effect")
-        && (toleration["operator"] == "Exists"
-            || text(&toleration["value"]) == text(&taint["value"]))
 }
 
 fn start(pod: &mut Value, node_ips: &[String], addresses: &[String], now: Timestamp) {

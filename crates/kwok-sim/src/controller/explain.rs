@@ -28,9 +28,14 @@ impl Controller {
         explanation.stages = self
             .in_force
             .explain(&Subject::new(object), self.context.clock.now());
-        if explanation.managed {
+        let now = self.context.clock.now();
+        let ruling = explanation
+            .managed
+            .then(|| self.kind.rule(&key, object, now));
+        if let Some(reason) = ruling.and_then(|ruling| ruling.waiting_for) {
+            explanation.kubelet_waits_for = Some(reason.to_owned());
+        } else if explanation.managed {
             // Worked out afresh, since nothing is kept for a settled pod.
-            let now = self.context.clock.now();
             let held = entry
                 .and_then(|entry| entry.activity.as_ref()?.schedule.waiting())
                 .is_some();

@@ -1,14 +1,16 @@
 //! Answers what templates and the kubelet model ask about one object's node and addresses.
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 use kwok_api::kubelet_step::KubeletStep;
 use kwok_api::object;
 use kwok_engine::Host;
-use kwok_engine::kubelet::{self, Input, Memory, NodeView, Outcome, Room};
+use kwok_engine::kubelet::{self, Input, Memory, NodeView, Outcome};
 use serde_json::Value;
 
 use crate::context::Context;
 use crate::kinds::Kind;
+use crate::nodes::Node;
 
 pub(super) struct ObjectHost<'a> {
     pub context: &'a Context,
@@ -28,18 +30,12 @@ impl ObjectHost<'_> {
         let name = object::text(&pod["spec"]["nodeName"]);
         let node = self.context.nodes.get(name);
         let strict = self.context.settings.strict || node.as_ref().is_some_and(|node| node.strict);
-        let admitting = (strict || step.strict) && pod["status"]["startTime"].is_null();
-        let used = admitting.then(|| self.kind.used_beside(self.key));
-        let room = node.as_ref().zip(used.as_ref()).map(|(node, used)| Room {
-            allocatable: &node.allocatable,
-            used,
-        });
         let input = Input {
             pod,
             node: NodeView {
                 ips: &self.node_ips(name),
                 strict,
-                room,
+                room: None,
             },
             step,
             now,
@@ -48,7 +44,10 @@ impl ObjectHost<'_> {
             job_run_for: self.context.settings.job_run_for,
             memory,
         };
-        kubelet::step(input, &mut || self.pod_ips(name).unwrap_or_default())
+        let node = node.as_deref().filter(|_| self.may_allocate);
+        let blocks = node.map(|node| pod_blocks(node, self.context));
+        self.kind
+            .step_kubelet(self.key, input, blocks.unwrap_or_default())
     }
 }
 
@@ -89,10 +88,17 @@ impl Host for ObjectHost<'_> {
         }
         Ok(match self.context.nodes.get(node) {
             None => self.node_ips(node),
-            Some(node) if node.pod_blocks.is_empty() => self
+            Some(node) => self
                 .kind
-                .addresses_for(self.key, &self.context.settings.pod_blocks),
-            Some(node) => self.kind.addresses_for(self.key, &node.pod_blocks),
+                .addresses_for(self.key, pod_blocks(&node, self.context)),
         })
+    }
+}
+
+/// The node's own, or else `--cidr`.
+fn pod_blocks<'a>(node: &'a Node, context: &'a Context) -> &'a [IpNet] {
+    match node.pod_blocks.is_empty() {
+        true => &context.settings.pod_blocks,
+        false => &node.pod_blocks,
     }
 }

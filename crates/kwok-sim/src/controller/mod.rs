@@ -148,6 +148,7 @@ impl Controller {
                     self.dequeue(slot);
                 }
                 Some(node) = node_changes.recv() => self.node_changed(&node),
+                key = std::future::poll_fn(|cx| self.kind.poll_news(cx)) => self.enqueue(&key, clock.now()),
                 Some(key) = self.woken.recv() => self.retry_now(&key),
                 () = clock.sleep_until(self.timers.earliest()) => self.fire_timer(),
                 () = clock.sleep_until(self.throttle.suspension_ends) => {
@@ -192,6 +193,9 @@ impl Controller {
             return;
         };
         let before = std::mem::replace(&mut entry.management, management);
+        if management == Some(Management::Stopped) {
+            self.kind.kubelet_stopped(key);
+        }
         self.managed += usize::from(management == Some(Management::Managed));
         self.managed -= usize::from(before == Some(Management::Managed));
     }

@@ -71,9 +71,9 @@ impl Controller {
                 }
             },
             Due::Kubelet(mut outcome) => {
-                if let Some(status) = &outcome.status {
-                    self.kind.kubelet_writes(key, status);
-                }
+                let sequel = self
+                    .kind
+                    .kubelet_writes(key, &object, outcome.status.as_ref());
                 let events = self.kubelet_events(&object, &mut activity, &mut outcome);
                 (self.context).to_timeline(|timeline| timeline.turn(KUBELET, Vec::new()));
                 let write = outcome
@@ -81,7 +81,10 @@ impl Controller {
                     .map_or(Write::KubeletDelete, Write::KubeletStatus);
                 let steps =
                     std::iter::once(Step::Write(write)).chain(events.into_iter().map(Step::Event));
-                (Actor::Kubelet(outcome.memory), steps.collect())
+                (
+                    Actor::Kubelet(outcome.memory),
+                    steps.chain(sequel).collect(),
+                )
             }
             Due::Repair(steps) => {
                 (self.context).to_timeline(|timeline| timeline.turn("simulator", Vec::new()));

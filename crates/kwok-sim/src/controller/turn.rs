@@ -15,7 +15,7 @@ use super::entry::{Activity, Work};
 use super::host::ObjectHost;
 use crate::events::{Event, Source};
 use crate::nodes::Management;
-use crate::play::{Finish, Step};
+use crate::play::{Finish, Step, Write};
 
 /// The most repairs of addresses in a row, in case a stage keeps writing others.
 const REPAIRS: u32 = 3;
@@ -169,6 +169,47 @@ impl Controller {
                 _ => Due::Nothing,
             };
         }
+        let ruling = self.kind.rule(key, object, now);
+        for warning in ruling.warnings {
+            self.report(object, activity, "InvalidAnnotation", warning);
+        }
+        let due = match (ruling.status, ruling.waiting_for) {
+            (Some(_), _) if acquiring => Due::Parked,
+            (Some(status), _) => {
+                activity.repairs = 0;
+                Due::Repair(vec![Step::Write(Write::KubeletStatus(status))])
+            }
+            (None, Some(_)) => {
+                activity.schedule = Default::default();
+                Due::Nothing
+            }
+            (None, None) => self.stages_due(key, object, activity, now, acquiring),
+        };
+        let idle = match due {
+            Due::Later(moment) => Due::Later(ruling.wake.map_or(moment, |wake| wake.min(moment))),
+            Due::Nothing => ruling.wake.map_or(Due::Nothing, Due::Later),
+            due => return due,
+        };
+        let awaits_stage = matches!(due, Due::Later(_));
+        let repair = (activity.repairs < REPAIRS)
+            .then(|| self.kind.repair(key, object, awaits_stage))
+            .flatten();
+        match repair {
+            Some(_) if acquiring => Due::Parked,
+            Some(write) => Due::Repair(vec![Step::Write(write)]),
+            None => idle,
+        }
+    }
+
+    /// What the stages and the kubelet model have for an object that is ours to play.
+    fn stages_due(
+        &mut self,
+        key: &Arc<str>,
+        object: &Value,
+        activity: &mut Activity,
+        now: Timestamp,
+        acquiring: bool,
+    ) -> Due {
         let may_allocate = self.first_list.is_none();
         let mut host = ObjectHost {
             context: &self.context,
@@ -216,21 +257,12 @@ impl Controller {
                 self.context.recorder.record(object, event);
             }
         }
-        let idle = match decision.turn {
-            Turn::Stage(_) if acquiring => return Due::Parked,
-            Turn::Stage(stage) => return Due::Stage(stage),
-            Turn::Kubelet(outcome) => return Due::Kubelet(outcome),
+        match decision.turn {
+            Turn::Stage(_) if acquiring => Due::Parked,
+            Turn::Stage(stage) => Due::Stage(stage),
+            Turn::Kubelet(outcome) => Due::Kubelet(outcome),
             Turn::Wait(moment) => Due::Later(moment),
             Turn::Rest => Due::Nothing,
-        };
-        let awaits_stage = matches!(idle, Due::Later(_));
-        let repair = (activity.repairs < REPAIRS)
-            .then(|| self.kind.repair(key, object, awaits_stage))
-            .flatten();
-        match repair {
-            Some(_) if acquiring => Due::Parked,
-            Some(write) => Due::Repair(vec![Step::Write(write)]),
-            None => idle,
         }
     }
 

@@ -1,10 +1,12 @@
 use std::sync::Arc;
+use std::task::{self, Poll};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use ipnet::IpNet;
+use jiff::Timestamp;
 use kwok_engine::StageSet;
-use kwok_engine::kubelet::Resources;
+use kwok_engine::kubelet::{self, Input, Outcome, Ruling};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -91,13 +93,33 @@ pub(crate) trait Kind: Send {
         0
     }
 
-    /// The kubelet model is about to write this status.
-    fn kubelet_writes(&mut self, _key: &str, _status: &Value) {}
-
-    /// What the other objects on its node ask of that node.
-    fn used_beside(&self, _key: &str) -> Resources {
-        Resources::default()
+    /// An object that needs a turn although it has not changed. Asked again after everything that the controller does.
+    fn poll_news(&mut self, _cx: &mut task::Context<'_>) -> Poll<Arc<str>> {
+        Poll::Pending
     }
+
+    /// What the object's annotations make of it, ahead of any stage.
+    fn rule(&mut self, _key: &str, _object: &Value, _now: Timestamp) -> Ruling {
+        Ruling::default()
+    }
+
+    /// Steps the kubelet model. A pod that needs addresses gets one from each of `blocks`.
+    fn step_kubelet(&mut self, _key: &str, input: Input<'_>, _blocks: &[IpNet]) -> Outcome {
+        kubelet::step(input, &mut Vec::new)
+    }
+
+    /// The kubelet model is about to write this status, or else to delete. Returns what is to follow.
+    fn kubelet_writes(
+        &mut self,
+        _key: &str,
+        _pod: &Value,
+        _status: Option<&Value>,
+    ) -> Option<Step> {
+        None
+    }
+
+    /// The kubelet of the object's node has stopped.
+    fn kubelet_stopped(&mut self, _key: &str) {}
 }
 
 pub(super) const UNSEEN: &str = "the simulator's watch has not shown it";

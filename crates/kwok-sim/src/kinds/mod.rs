@@ -4,6 +4,7 @@ mod kind;
 mod node;
 mod node_addresses;
 mod pod;
+mod pod_sources;
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use crate::context::Context;
 pub(crate) fn of(kind: &ResourceRef, context: Arc<Context>) -> Box<dyn Kind> {
     match (kind.api_version.as_str(), kind.kind.as_str()) {
         ("v1", "Pod") => Box::new(pod::PodKind::new(context)),
-        ("v1", "Node") => Box::new(node::NodeKind(context)),
+        ("v1", "Node") => Box::new(node::NodeKind::new(context)),
         _ => Box::new(kind::Plain),
     }
 }

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kwok_api::object;
-use kwok_client::{Backoff, Error};
+use kwok_client::{Backoff, Error, MissingRight, Request};
+use kwok_engine::kubelet::FIELD_MANAGER;
 use kwok_engine::{Stage, StageSet, Subject};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
@@ -122,6 +123,10 @@ impl Play {
             let result = match step {
                 Step::Event(event) => {
                     events.push(event);
+                    Ok(())
+                }
+                Step::Successor(object) => {
+                    self.create_successor(&object).await;
                     Ok(())
                 }
                 _ if self.deleted => continue,
@@ -279,6 +284,28 @@ impl Play {
         let fresh = self.read_until_answered(&reader, &key).await?;
         let fresh = fresh.map_err(Refusal::Read)?;
         Ok(fresh.filter(|fresh| object::uid(fresh) == object::uid(&self.object)))
+    }
+
+    /// A failure is only logged, since the object that would get an event is gone.
+    async fn create_successor(&self, successor: &Value) {
+        let request = Request::create(
+            &self.reader.resource,
+            object::namespace(successor),
+            successor,
+        );
+        let reply = self
+            .context
+            .client
+            .send_retrying(request.field_manager(FIELD_MANAGER))
+            .await;
+        let Some(error) = reply.err().filter(|error| !error.is_already_exists()) else {
+            return;
+        };
+        const WHAT: &str = "A mirror pod is not created again";
+        match MissingRight::named_in(&error.to_string()) {
+            Some(right) => self.context.stats.name_missing_right(WHAT, &right),
+            None => tracing::info!(%error, "{WHAT}"),
+        }
     }
 
     /// The node watch can lag behind the pod watch, so its word is not enough.

@@ -10,6 +10,8 @@ pub(crate) enum Step {
     Apply(Apply),
     /// Goes on only if the server confirms that this node does not exist.
     WithoutNode(String),
+    /// Creates this object, in the place of the one that the play has deleted.
+    Successor(serde_json::Value),
 }
 
 impl Step {
@@ -22,7 +24,7 @@ impl Step {
             Self::Write(Write::Delete | Write::KubeletDelete) => Effect::Delete,
             Self::Write(Write::KubeletStatus(_)) => timeline::status_write(),
             Self::Apply(apply) => Effect::Apply(apply.clone()),
-            Self::WithoutNode(_) => return None,
+            Self::WithoutNode(_) | Self::Successor(_) => return None,
         })
     }
 }

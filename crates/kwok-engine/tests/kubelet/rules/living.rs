@@ -1,6 +1,5 @@
 //! Admission, start-up, readiness and restarts.
 
-use kwok_engine::kubelet::Resources;
 use serde_json::{Value, json};
 
 use super::{APP, check, job_pod, pod, seconds, timeline};
@@ -201,7 +200,7 @@ fn a_failing_pull_alternates_with_a_doubling_back_off() {
 
 #[test]
 fn probes_and_absent_gates_hold_a_pod_back_only_when_strict() {
-    let spec = "containers: [{name: app, startupProbe: {initialDelaySeconds: 4}, \
+    let spec = "containers: [{name: app, image: app, startupProbe: {initialDelaySeconds: 4}, \
         readinessProbe: {initialDelaySeconds: 1, periodSeconds: 3, successThreshold: 3}}], readinessGates: [{conditionType: g}]";
     let world = check(
         pod("Always", "", spec),
@@ -288,8 +287,7 @@ fn strict_admission_counts_peaks_neighbours_and_listed_resources() {
     let verdict = |spec: &str, neighbours: usize| {
         let mut world = pod("Always", "", spec);
         world.step.strict = true;
-        let own = Resources::requests(&world.pod);
-        (0..neighbours).for_each(|_| world.used.add(&own));
+        world.others = vec![world.pod.clone(); neighbours];
         world.settle();
         world.status()["message"]
             .as_str()

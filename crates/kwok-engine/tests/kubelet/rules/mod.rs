@@ -1,7 +1,12 @@
 //! What the recordings do not show. Each case is a pod, a time of deletion and the expected writes.
 
+mod admission;
 mod ending;
+mod failures;
 mod living;
+mod nodes;
+mod restarts;
+mod starting;
 mod upstream_delays;
 
 use std::time::Duration;
