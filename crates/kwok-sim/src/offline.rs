@@ -35,9 +35,23 @@ const NODE_IP: &str = "192.0.2.1";
 /// What the simulator would do to `object`, which is first given what the API server and the
 /// scheduler would give it. Fails only if the system has no thread to spare.
 pub fn play(stages: &StageSet, object: &Value, scenario: &Scenario) -> Result<Timeline, Error> {
+    play_with(stages, object, scenario, false)
+}
+
+/// As [`play`], on a node that may be `strict`.
+#[doc(hidden)]
+pub fn play_with(
+    stages: &StageSet,
+    object: &Value,
+    scenario: &Scenario,
+    strict: bool,
+) -> Result<Timeline, Error> {
     // The clock belongs to the thread, and warnings go to the timeline in place of the log.
-    let quietly =
-        || tracing::subscriber::with_default(NoSubscriber::new(), || run(stages, object, scenario));
+    let quietly = || {
+        tracing::subscriber::with_default(NoSubscriber::new(), || {
+            run(stages, object, scenario, strict)
+        })
+    };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_SIZE);
         let ended = thread.spawn_scoped(scope, quietly)?.join();
@@ -52,7 +66,12 @@ pub fn lint(stages: &InForce) -> Vec<Diagnostic> {
     })
 }
 
-fn run(stages: &StageSet, object: &Value, scenario: &Scenario) -> Result<Timeline, Error> {
+fn run(
+    stages: &StageSet,
+    object: &Value,
+    scenario: &Scenario,
+    strict: bool,
+) -> Result<Timeline, Error> {
     // Only for the client's time limits, which never run out: the server answers at once.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -69,7 +88,7 @@ fn run(stages: &StageSet, object: &Value, scenario: &Scenario) -> Result<Timelin
     });
     let resource = observer.serve(&kind);
     let object = observer.server.put(object);
-    let context = context(&object, scenario, observer.clone())?;
+    let context = context(&object, scenario, strict, observer.clone())?;
 
     let first_list = Readiness::default().pending();
     let controller = Controller::new(Arc::new(context), resource, stages.clone(), rng, first_list);
@@ -99,12 +118,18 @@ fn run(stages: &StageSet, object: &Value, scenario: &Scenario) -> Result<Timelin
 }
 
 /// That of a simulator that manages everything, including the node that `object` may be bound to.
-fn context(object: &Value, scenario: &Scenario, observer: Arc<Observer>) -> Result<Context, Error> {
+fn context(
+    object: &Value,
+    scenario: &Scenario,
+    strict: bool,
+    observer: Arc<Observer>,
+) -> Result<Context, Error> {
     let mut options = KwokOptions::default();
     options.manage_all_nodes = true;
     options.node_name = "localhost".into();
     options.node_ip = NODE_IP.into();
     options.node_port = 10247;
+    options.strict = strict;
     let mut settings = Settings::new(&options, Some(String::new()))?;
     settings.job_run_for = scenario.job_run_for;
 

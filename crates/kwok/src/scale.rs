@@ -277,7 +277,8 @@ async fn anticipate(
     }
     let of_pods = of_kind("Pod");
     let sets = || of_pods.stages().iter().map(|stage| stage.builtin_set());
-    if sets().next().is_some() && sets().all(|set| set == Some(Set::Kubelet)) {
+    let is_strict = simulation.configuration.options().strict;
+    if !is_strict && sets().next().is_some() && sets().all(|set| set == Some(Set::Kubelet)) {
         options.spread = options.spread.take().map(|_| Spread::Running);
     }
     Ok(())

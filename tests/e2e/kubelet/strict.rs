@@ -1,6 +1,6 @@
-//! `kwok --strict`, as it is given more and more rights.
+//! `--strict`: of a whole cluster, offline, and of `kwok` as it is given more and more rights.
 
-use kwok_tests::{Cluster, eventually};
+use kwok_tests::{Cluster, Sandbox, eventually};
 use serde_json::{Value, json};
 
 use super::{Scene, is_ready, plain_node};
@@ -123,4 +123,70 @@ fn pods_wait_for_what_they_lack_as_far_as_it_may_be_read() {
         1,
         "{log}"
     );
+}
+
+#[test]
+fn a_strict_cluster_rejects_and_waits_however_the_pod_arrives() {
+    let cluster = Cluster::create("--strict --nodes 1");
+    let scene = Scene::new(&cluster, "strict");
+    let create = |name: &str, mut spec: Value| {
+        spec["nodeName"] = "node-000000".into();
+        scene.create(&json!({"metadata": {"name": name}, "spec": spec}));
+    };
+    let app = json!({"name": "app", "image": "app"});
+    create(
+        "windows",
+        json!({"os": {"name": "windows"}, "containers": [app]}),
+    );
+    scene.first("windows", "its rejection", |seen| {
+        seen.pod["status"]["reason"] == "PodOSNotSupported"
+    });
+
+    let from = json!([{"configMapRef": {"name": "late"}}]);
+    create(
+        "lacking",
+        json!({"containers": [{"name": "app", "image": "app", "envFrom": from}]}),
+    );
+    let is_blocked = |pod: &Value| {
+        pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"]
+            == "CreateContainerConfigError"
+    };
+    scene.first("lacking", "its obstacle", |seen| is_blocked(&seen.pod));
+    let explained = scene.explain("lacking");
+    assert!(
+        explained.contains(r#"the configuration of container app: configmap "late" not found"#),
+        "{explained}"
+    );
+    scene.kubectl("create configmap late").ok();
+    scene.first("lacking", "Ready", |seen| is_ready(&seen.pod));
+
+    let loaded = format!(
+        "scale pod loaded --replicas 1 --direct --spread -n {}",
+        scene.namespace
+    );
+    cluster.kwokctl(&loaded).ok();
+    let first = scene.first("loaded-000000", "any version", |_| true);
+    assert_eq!(first.pod["status"]["phase"], "Pending");
+    scene.first("loaded-000000", "Ready", |seen| is_ready(&seen.pod));
+}
+
+#[test]
+fn a_strict_trial_waits_for_probes_but_not_for_a_node_or_an_object() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "pod.yaml",
+        "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {nodeSelector: {disk: ssd}, containers: [
+          {name: app, image: app, envFrom: [{secretRef: {name: s}}], readinessProbe: {initialDelaySeconds: 47}}]}}",
+    );
+    let trial = |flags: &str| {
+        sandbox
+            .kwokctl(&format!("stage test pod.yaml --seed 1 {flags}"))
+            .ok()
+    };
+    let (strict, usual) = (trial("--strict"), trial(""));
+    assert!(
+        strict.contains("47s") && strict.contains("Running"),
+        "{strict}"
+    );
+    assert!(!usual.contains("47s"), "{usual}");
 }

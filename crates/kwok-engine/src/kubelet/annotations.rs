@@ -29,6 +29,14 @@ const CONTAINER_KEYS: [&str; 13] = [
     "fault",
 ];
 const POD_KEYS: [&str; 2] = ["evict", "hold"];
+const NODE_KEYS: [&str; 6] = [
+    "kubelet",
+    "pressure",
+    "booted",
+    "boot-after",
+    "strict",
+    "hold",
+];
 
 pub(super) struct Annotations<'a> {
     /// Without the prefix.
@@ -84,7 +92,7 @@ impl<'a> Annotations<'a> {
     }
 
     /// What is wrong with a pod's annotations, once every container has read its own.
-    pub(super) fn into_pod_warnings(mut self) -> Vec<String> {
+    pub(super) fn into_pod_warnings(mut self, has_container: impl Fn(&str) -> bool) -> Vec<String> {
         self.get::<Switch>("hold");
         for (name, _, needed) in std::mem::take(&mut self.needs)
             .iter()
@@ -96,34 +104,68 @@ impl<'a> Annotations<'a> {
             );
         }
         for (name, _) in std::mem::take(&mut self.all) {
-            let key = name.split('.').next().unwrap_or(name);
-            if POD_KEYS.contains(&key) && key != name {
-                self.warn(
-                    name,
-                    "it is for the whole pod, so it takes no container's name",
-                );
-            } else if let Some(meant) = CONTAINER_KEYS.iter().find(|known| is_misspelt(key, known))
-                && !CONTAINER_KEYS.contains(&key)
-            {
-                self.warn(
-                    name,
-                    format_args!("there is no such key; did you mean {PREFIX}{meant}?"),
-                );
+            let (key, container) = name
+                .split_once('.')
+                .map_or((name, None), |(key, container)| (key, Some(container)));
+            let problem = match container {
+                Some(_) if POD_KEYS.contains(&key) => {
+                    Some("it is for the whole pod, so it takes no container's name".to_owned())
+                }
+                Some(container) if CONTAINER_KEYS.contains(&key) && !has_container(container) => {
+                    Some(format!(
+                        "the pod has no container {container:?}, so it has no effect unless an ephemeral one gets that name"
+                    ))
+                }
+                _ if is_for_pods(key) => None,
+                _ if NODE_KEYS.contains(&key) => {
+                    Some("it has no effect on a Pod; put it on a Node".to_owned())
+                }
+                _ => misspelling(key, CONTAINER_KEYS.iter().chain(&POD_KEYS)),
+            };
+            if let Some(problem) = problem {
+                self.warn(name, problem);
+            }
+        }
+        self.warnings
+    }
+
+    /// What is wrong with a node's annotations, once its failures have been read.
+    pub(super) fn into_node_warnings(mut self) -> Vec<String> {
+        self.get::<Switch>("strict");
+        self.get::<Switch>("hold");
+        for (name, _) in std::mem::take(&mut self.all) {
+            let problem = match name.split('.').next().unwrap_or(name) {
+                _ if NODE_KEYS.contains(&name) => None,
+                key if is_for_pods(key) => {
+                    Some("it has no effect on a Node; put it on a Pod".to_owned())
+                }
+                _ => misspelling(name, &NODE_KEYS),
+            };
+            if let Some(problem) = problem {
+                self.warn(name, problem);
             }
         }
         self.warnings
     }
 }
 
-/// Other parts have keys under the same prefix, so only the same letters in another order or case count.
-fn is_misspelt(key: &str, known: &str) -> bool {
-    let letters = |word: &str| {
-        let letters = word.bytes().filter(u8::is_ascii_alphabetic);
-        let mut letters: Vec<u8> = letters.map(|letter| letter.to_ascii_lowercase()).collect();
-        letters.sort_unstable();
-        letters
-    };
-    key != known && key.len().abs_diff(known.len()) <= 2 && letters(key) == letters(known)
+fn is_for_pods(key: &str) -> bool {
+    CONTAINER_KEYS.contains(&key) || POD_KEYS.contains(&key)
+}
+
+/// Other parts have keys under the same prefix, so only one that is a slip away from ours counts.
+fn misspelling<'a>(key: &str, known: impl IntoIterator<Item = &'a &'a str>) -> Option<String> {
+    let slips = if key.len() > 5 { 2 } else { 1 };
+    let lower = key.to_ascii_lowercase();
+    let (_, meant) = known
+        .into_iter()
+        .filter(|known| known.len().abs_diff(key.len()) <= slips)
+        .map(|known| (strsim::osa_distance(&lower, known), known))
+        .min()
+        .filter(|(distance, _)| *distance <= slips)?;
+    Some(format!(
+        "there is no such key; did you mean {PREFIX}{meant}?"
+    ))
 }
 
 impl<'a> OfContainer<'a, '_> {
@@ -161,7 +203,7 @@ pub(super) fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
 }
 
 /// `true` or `false`, exactly as the functions that test for it read it.
-pub(super) struct Switch;
+struct Switch;
 
 impl FromStr for Switch {
     type Err = String;

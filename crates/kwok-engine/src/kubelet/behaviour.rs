@@ -128,6 +128,14 @@ impl Behaviour {
         let ready_for = set.get("ready-for");
         let ready_for = ready_for
             .filter(|_| set.requires("ready-for", probes.readiness.is_some(), "a readinessProbe"));
+        let unready_for = set.get("unready-for");
+        let unready_for = unready_for.filter(|_| {
+            set.requires(
+                "unready-for",
+                ready_for.is_some(),
+                "a readinessProbe and kwok.sim/ready-for",
+            )
+        });
         let termination_message = set.get("termination-message").map(|mut text: String| {
             text.truncate(text.floor_char_boundary(LONGEST_MESSAGE));
             text
@@ -166,7 +174,7 @@ impl Behaviour {
             termination_message: termination_message.filter(|text| !text.is_empty()),
             live_for,
             ready_for,
-            unready_for: set.get("unready-for").unwrap_or(Wait::Never),
+            unready_for: unready_for.unwrap_or(Wait::Never),
             probes,
         }
     }

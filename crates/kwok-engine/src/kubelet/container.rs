@@ -22,6 +22,7 @@ pub(super) const HOOK_ERROR: &str = "PostStartHookError";
 pub(super) const CRASH_LOOP: &str = "CrashLoopBackOff";
 pub(super) const CREATING: &str = "ContainerCreating";
 pub(super) const INITIALIZING: &str = "PodInitializing";
+const UNKNOWN: &str = "ContainerStatusUnknown";
 const RESTARTING_ALL: &str = "RestartingAllContainers";
 const RESTART_ALL: &str = "RestartAllContainers";
 
@@ -85,6 +86,21 @@ impl Run<'_> {
     pub(super) fn failed(&self) -> bool {
         self.code() != 0
     }
+
+    pub(super) fn is_unlocated(&self) -> bool {
+        self.report["reason"] == UNKNOWN
+    }
+}
+
+/// The `terminated` object of a container that was waiting when its pod ended.
+pub(super) fn unlocated() -> Value {
+    json!({
+        "exitCode": 137,
+        "reason": UNKNOWN,
+        "message": "The container could not be located when the pod was terminated",
+        "startedAt": null,
+        "finishedAt": null,
+    })
 }
 
 pub(super) struct Container<'a> {
@@ -399,6 +415,27 @@ impl<'a> Container<'a> {
             Some(_) => return,
             None => State::Blocked(waiting),
         };
+    }
+
+    /// Nothing starts in a deleted pod, so it shows no reason to wait any more.
+    pub(super) fn stop_waiting(&mut self) {
+        match &self.state {
+            State::Waiting(run, _) => {
+                self.state = State::Exited(run.clone());
+                self.previous = None;
+            }
+            State::Blocked(_) => self.state = State::Creating,
+            _ => {}
+        }
+    }
+
+    /// Ends the wait for its next run, in a pod that ends without being deleted.
+    pub(super) fn abandon_restart(&mut self) {
+        if let State::Waiting(run, _) = &self.state {
+            let mut run = run.clone();
+            self.previous = Some(std::mem::replace(&mut run.report, Cow::Owned(unlocated())));
+            self.state = State::Exited(run);
+        }
     }
 
     /// Makes a stopped container start in order again.

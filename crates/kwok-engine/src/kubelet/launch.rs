@@ -178,6 +178,7 @@ pub(super) fn post_start_time(pod: &Pod<'_>, container: &Container<'_>) -> Nanos
 fn start(pod: &mut Pod<'_>, position: usize) {
     let hook = post_start_time(pod, &pod.containers[position]);
     let (now, grace) = (pod.now, pod.grace());
+    let hook_error = failed_hook(pod, &pod.containers[position]);
     let (container, notes) = (&mut pod.containers[position], &mut pod.notes);
     let name = container.name;
     // The process has been running for as long as its hook has.
@@ -197,7 +198,7 @@ fn start(pod: &mut Pod<'_>, position: usize) {
     notes.event(Some(container), "Normal", "Started", || {
         format!("Started container {name}")
     });
-    if container.behaviour.start_error == Some(StartError::PostStart) {
+    if let Some(message) = hook_error {
         notes.event(Some(container), "Warning", "FailedPostStartHook", || {
             "PostStartHook failed".into()
         });
@@ -205,8 +206,30 @@ fn start(pod: &mut Pod<'_>, position: usize) {
             "FailedPostStartHook".into()
         });
         container.exit(now, container.stopping(0, 0, grace).1);
-        container.wait(Waiting::new(HOOK_ERROR, "PostStartHook failed".to_owned()));
+        container.wait(Waiting::new(HOOK_ERROR, message));
     }
+}
+
+/// What the status says of the container's `postStart` hook, if that is to fail.
+fn failed_hook(pod: &Pod<'_>, container: &Container<'_>) -> Option<String> {
+    (container.behaviour.start_error).filter(|error| *error == StartError::PostStart)?;
+    let hook = &container.spec["lifecycle"]["postStart"];
+    let failed = format!(
+        "for Container {:?} in Pod {:?} failed - error:",
+        container.name,
+        pod.id()
+    );
+    let words: Vec<_> = items(&hook["exec"]["command"]).iter().map(text).collect();
+    let (command, path) = (words.join(" "), text(&hook["httpGet"]["path"]));
+    Some(if hook["exec"].is_object() {
+        format!(
+            "Exec lifecycle hook ([{command}]) {failed} command '{command}' exited with 1: , message: \"\""
+        )
+    } else if hook["httpGet"].is_object() {
+        format!("HTTP lifecycle hook ({path}) {failed} connection refused")
+    } else {
+        "PostStartHook failed".to_owned()
+    })
 }
 
 fn absent_command(container: &Container<'_>) -> String {

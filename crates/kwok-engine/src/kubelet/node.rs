@@ -7,7 +7,7 @@ use kwok_api::object::{self, items, text};
 use serde_json::{Value, json};
 
 use super::FIELD_MANAGER;
-use super::annotations::{Annotations, Switch, Time, one_of};
+use super::annotations::{Annotations, Time, one_of};
 use super::clock::{self, Nanos, SECOND};
 use super::draw::{hash, mix};
 use super::resources::Resources;
@@ -167,6 +167,11 @@ impl NodeState {
         serde_json::from_str(&self.traits).unwrap_or_default()
     }
 
+    /// Whether its annotations keep its kubelet from starting pods as usual.
+    pub fn is_failing(&self) -> bool {
+        self.failures.kubelet.is_some() || self.failures.pressure != Pressure::default()
+    }
+
     /// Whether the pods that ran on the node as it was `before` need a step.
     pub fn stops_pods_since(&self, before: &Self) -> bool {
         let (now, before) = (self.failures, before.failures);
@@ -207,10 +212,8 @@ pub fn is_held(object: &Value) -> bool {
 pub fn rule_node(node: &Value, now: Timestamp, recovers: bool, has_lease: bool) -> Ruling {
     let (now, mut annotations) = (clock::from_timestamp(now), Annotations::of(node));
     let failures = Failures::read(&mut annotations);
-    annotations.get::<Switch>("strict");
-    annotations.get::<Switch>("hold");
     let mut ruling = Ruling {
-        warnings: annotations.warnings,
+        warnings: annotations.into_node_warnings(),
         ..Ruling::default()
     };
     if is_held(node) {

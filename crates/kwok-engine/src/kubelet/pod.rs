@@ -134,6 +134,8 @@ impl<'a> Pod<'a> {
         let failures = around.node.map(|node| node.failures).unwrap_or_default();
         let shutdown = (failures.is_shutting_down()).then(|| eviction::for_shutdown(now));
         let verdict = shutdown.or(eviction::annotated(input.pod, &mut annotations, now));
+        let warnings =
+            annotations.into_pod_warnings(|name| containers.iter().any(|it| it.name == name));
         let mut pod = Pod {
             input,
             around,
@@ -152,7 +154,7 @@ impl<'a> Pod<'a> {
             deadline: deadline.map_or(NEVER, |limit| admitted.saturating_add(limit)),
             deletion,
             containers,
-            notes: Notes::new(input.step.events, annotations.into_pod_warnings()),
+            notes: Notes::new(input.step.events, warnings),
         };
         pod.initialized = Some(pod.condition("Initialized"))
             .filter(|condition| condition["status"] == "True")

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::clock::{NEVER, Nanos, SECOND, STEP};
+use super::clock::{self, NEVER, Nanos, SECOND, STEP};
 use super::container::{CRASH_LOOP, Container, HOOK_ERROR, RUN_ERROR, Run, State, Waiting};
 use super::launch::{self, FIRST_BACK_OFF, LONGEST_BACK_OFF};
 use super::pod::Pod;
@@ -12,7 +12,7 @@ use super::role::Role;
 const DOUBLINGS: u32 = 5;
 /// A longer run begins the series of back-offs afresh.
 const HEALTHY_RUN: Nanos = 600 * SECOND;
-/// A real kubelet looks at a pod in back-off every 10 to 15 s.
+/// A real kubelet looks at a pod in back-off 10 to 15 s after its last look, or when a container starts or exits.
 const SYNC: Nanos = 13 * SECOND;
 /// From that look until the new run is reported.
 const START_TIME: Nanos = 2 * SECOND / 5;
@@ -39,33 +39,81 @@ fn back_off(container: &Container<'_>, run: &Run<'_>) -> Nanos {
     )
 }
 
+/// When a container that has stopped runs again.
+struct Plan {
+    /// Its back-off, or 0.
+    wait: Nanos,
+    /// From the exit until the status names the back-off.
+    shown_after: Nanos,
+    /// From the exit until the next attempt.
+    delay: Nanos,
+}
+
+impl Plan {
+    fn of(pod: &Pod<'_>, container: &Container<'_>, run: &Run<'_>) -> Self {
+        let waiting = container.waiting();
+        let is_blocked = waiting.is_some_and(Waiting::is_obstacle);
+        let did_not_start = waiting.is_some_and(|it| matches!(it.reason, RUN_ERROR | HOOK_ERROR));
+        let wait = match is_blocked || pod.has_new_image(container) {
+            true => 0,
+            false => back_off(container, run),
+        };
+        let (shown_after, delay) = match (wait, pod.is_strict()) {
+            (0, strict) if (strict || did_not_start) && !is_blocked => (NEVER, STEP),
+            (0, _) => (NEVER, 0),
+            (_, true) => at_the_next_looks(pod, run, wait),
+            (_, false) => (if did_not_start { STEP } else { 0 }, wait),
+        };
+        // A kubelet judges by the rules for init containers whether a sidecar counts as waiting.
+        let is_unnamed = container.role == Role::Sidecar
+            && waiting.is_none()
+            && (!run.failed() || pod.spec["restartPolicy"] == "Never");
+        Self {
+            wait,
+            shown_after: if is_unnamed { NEVER } else { shown_after },
+            delay,
+        }
+    }
+}
+
+/// How long after `run` a real kubelet next looks at the pod, and how long until it has ended a back-off of `wait`.
+fn at_the_next_looks(pod: &Pod<'_>, run: &Run<'_>, wait: Nanos) -> (Nanos, Nanos) {
+    let changes = pod.containers.iter().flat_map(|it| {
+        let earlier = it.previous.as_ref();
+        [
+            earlier.and_then(|report| clock::read(&report["finishedAt"])),
+            it.started_at(),
+            it.stopped_run().map(|run| run.finished),
+        ]
+    });
+    let prompted = changes
+        .flatten()
+        .filter(|at| run.finished < *at && *at <= pod.now)
+        .map(|at| at - run.finished);
+    let too_early = prompted.clone().filter(|at| *at < wait).max().unwrap_or(0);
+    let timed = too_early + (wait - too_early + SYNC - 1) / SYNC * SYNC + START_TIME;
+    let in_time = prompted.clone().filter(|at| *at >= wait);
+    (
+        prompted.fold(SYNC, Nanos::min),
+        (in_time.map(|at| at.saturating_add(STEP))).fold(timed, Nanos::min),
+    )
+}
+
+fn run_to_repeat<'a>(container: &Container<'a>) -> Option<Run<'a>> {
+    let run = container.stopped_run();
+    run.filter(|run| container.restarts_after(run)).cloned()
+}
+
 /// Restarts a stopped container if its policy and its back-off allow. Says whether that put the whole pod back to its beginning.
 pub(super) fn advance(pod: &mut Pod<'_>, position: usize) -> bool {
     let container = &pod.containers[position];
-    let Some(run) = container
-        .stopped_run()
-        .filter(|run| container.restarts_after(run))
-        .cloned()
-    else {
+    let Some(run) = run_to_repeat(container) else {
         return false;
     };
-    let (name, waiting) = (container.name, container.waiting());
-    let is_blocked = waiting.is_some_and(Waiting::is_obstacle);
-    let did_not_start = waiting.is_some_and(|it| matches!(it.reason, RUN_ERROR | HOOK_ERROR));
-    let wait = match is_blocked || pod.has_new_image(container) {
+    let (name, Plan { wait, delay, .. }) = (container.name, Plan::of(pod, container, &run));
+    let hook = match container.waiting().is_some_and(Waiting::is_obstacle) {
         true => 0,
-        false => back_off(container, &run),
-    };
-    let (shown_after, delay) = match (wait, pod.is_strict()) {
-        (0, strict) if (strict || did_not_start) && !is_blocked => (NEVER, STEP),
-        (0, _) => (NEVER, 0),
-        (_, true) => (SYNC, (wait + SYNC - 1) / SYNC * SYNC + START_TIME),
-        (_, false) => (if did_not_start { STEP } else { 0 }, wait),
-    };
-    let hook = if is_blocked {
-        0
-    } else {
-        launch::post_start_time(pod, container)
+        false => launch::post_start_time(pod, container),
     };
     let earliest = pod.earliest_start(container);
     let due = run
@@ -87,26 +135,41 @@ pub(super) fn advance(pod: &mut Pod<'_>, position: usize) -> bool {
     }
     pod.notes
         .expect(due, || format!("container {name} to restart"));
-    if wait == 0 {
-        return false;
-    }
-    let id = pod.id();
-    let container = &mut pod.containers[position];
-    if container.just_exited {
+    if wait > 0 && container.just_exited {
+        let id = pod.id();
         pod.notes.event(Some(container), "Warning", "BackOff", || {
             format!("Back-off restarting failed container {name} in pod {id}")
         });
     }
-    let shown = run.finished.saturating_add(shown_after);
-    if shown_after > 0 && pod.now < shown {
-        pod.notes
-            .expect(shown, || format!("container {name} to restart"));
-    } else if container.waiting().is_none_or(|it| it.reason != CRASH_LOOP) {
-        let wait = kwok_api::duration::format(Duration::from_nanos(wait.unsigned_abs()));
-        let message = format!("back-off {wait} restarting failed container={name} pod={id}");
-        container.wait(Waiting::new(CRASH_LOOP, message));
-    }
     false
+}
+
+/// Names each back-off that the kubelet has seen. It sees the pod once more when that `is_ending`.
+pub(super) fn show_back_offs(pod: &mut Pod<'_>, is_ending: bool) {
+    for position in 0..pod.containers.len() {
+        let container = &pod.containers[position];
+        let is_shown = container.is_queued()
+            || container
+                .waiting()
+                .is_some_and(|it| it.reason == CRASH_LOOP);
+        let Some(run) = run_to_repeat(container).filter(|_| !is_shown) else {
+            continue;
+        };
+        let (name, plan) = (container.name, Plan::of(pod, container, &run));
+        if plan.shown_after == NEVER || is_ending && container.just_exited {
+            continue;
+        }
+        let shown = run.finished.saturating_add(plan.shown_after);
+        if plan.shown_after > 0 && pod.now < shown && !is_ending {
+            pod.notes
+                .expect(shown, || format!("container {name} to restart"));
+            continue;
+        }
+        let wait = kwok_api::duration::format(Duration::from_nanos(plan.wait.unsigned_abs()));
+        let id = pod.id();
+        let message = format!("back-off {wait} restarting failed container={name} pod={id}");
+        pod.containers[position].wait(Waiting::new(CRASH_LOOP, message));
+    }
 }
 
 /// Until when a kubelet is busy with the first restart of an earlier container that had exited by `time`.

@@ -34,13 +34,14 @@ pub(super) fn advance(pod: &mut Pod<'_>) {
         None => {}
     }
     if pod.now >= ends || stop::work_finished_at(pod).is_some() {
-        return;
+        return restart::show_back_offs(pod, true);
     }
     resize::begin(pod);
     all.for_each(|position| kill::advance(pod, position));
     if stop::work_finished_at(pod).is_none() && sources::mount_volumes(pod) {
         start_in_order(pod);
     }
+    restart::show_back_offs(pod, stop::work_finished_at(pod).is_some());
     resize::finish(pod);
 }
 

@@ -8,9 +8,9 @@ use std::net::IpAddr;
 use kwok_api::object::{items, text};
 use serde_json::{Map, Value, json};
 
-use super::clock;
+use super::clock::{self, STEP};
 use super::conditions::{self, rank};
-use super::container::{Container, State, Waiting};
+use super::container::{Container, State, Waiting, unlocated};
 use super::image::Image;
 use super::pod::{Pod, Resize};
 use super::role::Role;
@@ -77,7 +77,8 @@ pub(super) fn render(
     if has_resources && pod.has_sandbox() && !status.contains_key("resources") {
         apply(&mut status, pod.spec);
     }
-    forget_attempts(pod, has_ended, &mut status);
+    let was_stopped = pod.deletion.is_some() || cause.is_some();
+    forget_attempts(pod, has_ended && !was_stopped, &mut status);
     Some(finish(pod, status))
 }
 
@@ -187,13 +188,7 @@ fn entry(pod: &Pod<'_>, container: &Container<'_>) -> Value {
             previous = Some(&run.report);
             waiting(why)
         }
-        State::Lost => json!({"terminated": {
-            "exitCode": 137,
-            "reason": "ContainerStatusUnknown",
-            "message": "The container could not be located when the pod was terminated",
-            "startedAt": null,
-            "finishedAt": null,
-        }}),
+        State::Lost => json!({"terminated": unlocated()}),
     };
     entry.insert("state".into(), state);
     entry.insert(
@@ -272,14 +267,18 @@ fn resize(pod: &Pod<'_>, status: &mut Object, spec: &Value, is_running: bool) {
     }
 }
 
-/// The runtime clears away a container's earlier attempts once one has succeeded, which shows from the next write on.
-fn forget_attempts(pod: &Pod<'_>, has_ended: bool, status: &mut Object) {
-    let shares_write = has_ended || pod.containers.iter().any(|it| it.just_started);
-    let cleared = pod.containers.iter().filter(|it| {
-        it.previous.is_some()
-            && it.succeeded()
-            && it.final_run().is_some()
-            && (shares_write || !it.just_exited)
+/// The runtime clears away a container's earlier run once the next has ended, which shows from the next write on.
+/// A pod that `has_finished` its work has had that write; one that was stopped has not.
+fn forget_attempts(pod: &Pod<'_>, has_finished: bool, status: &mut Object) {
+    let any_started = pod.containers.iter().any(|it| it.just_started);
+    let cleared = pod.containers.iter().filter(|it| match &it.state {
+        State::Exited(run) if it.previous.is_some() && !run.is_unlocated() => {
+            let is_done = it.succeeded() && it.final_run().is_some();
+            has_finished
+                || run.finished.saturating_add(STEP) <= pod.now
+                || is_done && (any_started || !it.just_exited)
+        }
+        _ => false,
     });
     for container in cleared {
         let entries = status

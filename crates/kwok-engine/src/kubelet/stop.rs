@@ -84,6 +84,10 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         }
         settle(pod);
     } else {
+        if pod.deletion.is_some() {
+            let waiting = pod.containers.iter_mut().filter(|it| !it.is_queued());
+            waiting.for_each(Container::stop_waiting);
+        }
         pod.notes.expect(last_exit, || match &pod.verdict {
             Some(verdict) => format!("its containers to stop: {}", verdict.message.trim_end()),
             None => "its containers to stop".to_owned(),
@@ -97,7 +101,7 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         })
     } else if past_deadline || init_failed_at(pod).is_some() {
         Some(FinalPhase::Failed)
-    } else if done && pod.with_role(Role::App).all(Container::has_run) {
+    } else if done && pod.with_role(Role::App).all(Container::has_run) || only_debuggers_run(pod) {
         Some(if pod.with_role(Role::App).all(Container::succeeded) {
             FinalPhase::Succeeded
         } else {
@@ -111,6 +115,12 @@ pub(super) fn advance(pod: &mut Pod<'_>) -> Option<Ending> {
         past_deadline,
         final_phase,
     })
+}
+
+/// Ephemeral containers hold the phase back, but not the conditions that go with it.
+fn only_debuggers_run(pod: &Pod<'_>) -> bool {
+    let mut running = (pod.containers.iter()).filter(|it| it.running_since().is_some());
+    work_finished_at(pod).is_some() && running.all(|it| it.role == Role::Ephemeral)
 }
 
 /// When the pod's own work ended for good: no app or init step will run again.
@@ -205,10 +215,8 @@ fn settle(pod: &mut Pod<'_>) {
         || pod.with_role(Role::App).any(Container::has_run);
     for (position, container) in pod.containers.iter_mut().enumerate() {
         match &container.state {
-            State::Waiting(run, _) => {
-                container.state = State::Exited(run.clone());
-                container.previous = None;
-            }
+            State::Waiting(..) if pod.deletion.is_some() => container.stop_waiting(),
+            State::Waiting(..) => container.abandon_restart(),
             State::Creating | State::Blocked(_) => {
                 let lost = if container.role == Role::App {
                     initialized

@@ -176,7 +176,9 @@ impl Node {
             blocks: addresses::pod_blocks(node).collect(),
             tried: 0,
             free: Resources::allocatable(node),
-            is_special: kubelet::is_strict(node) || kubelet::is_stopped(node) || ips.is_empty(),
+            is_special: kubelet::is_strict(node)
+                || kubelet::NodeState::of(node).is_failing()
+                || ips.is_empty(),
             ips,
         }
     }

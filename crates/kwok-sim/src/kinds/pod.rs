@@ -269,7 +269,9 @@ impl Kind for PodKind {
 
     fn step_kubelet(&mut self, key: &str, input: Input<'_>, blocks: &[IpNet]) -> Outcome {
         let context = self.context.clone();
-        let node = context.nodes.get(node_name(input.pod));
+        // Offline there is no real node to hold the pod against, nor a cluster with the objects that it needs.
+        let is_live = context.observer.is_none();
+        let node = context.nodes.get(node_name(input.pod)).filter(|_| is_live);
         let earlier_mirror = self.earlier_mirrors.get(key).cloned();
         let lost_kubelet = self.pods.get(key).is_some_and(|pod| pod.lost_kubelet);
         let (this, has_asked) = (RefCell::new(&mut *self), Cell::new(false));
@@ -280,8 +282,7 @@ impl Kind for PodKind {
         let around = Surroundings {
             node: node.as_ref().map(|node| &node.state),
             neighbours: Some(&|| this.borrow().neighbours(key)),
-            // Offline there is no cluster in which they could exist.
-            look_up: context.observer.is_none().then_some(&look_up),
+            look_up: is_live.then_some(&look_up),
             kubelet_restarted: lost_kubelet && context.nodes.minor_version() < KEEPS_READINESS,
             earlier_mirror: earlier_mirror.as_ref(),
         };

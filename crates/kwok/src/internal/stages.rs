@@ -20,6 +20,7 @@ use crate::simulation::{self, Simulation};
 pub struct Planned {
     pub documents: Vec<Document>,
     pub job_run_for: Wait,
+    pub strict: bool,
     selection: Selection,
 }
 
@@ -27,6 +28,7 @@ pub struct Planned {
 pub struct Trial {
     pub objects: Vec<Value>,
     stages: InForce,
+    strict: bool,
 }
 
 impl Planned {
@@ -40,6 +42,7 @@ impl Planned {
         }
         let (cluster, additions) = environment.cluster_config()?;
         let planned = simulation::planned(&cluster, &additions.options, config)?;
+        let strict = planned.options().strict;
         let (job_run_for, mut selection) = (planned.job_run_for(), planned.selection);
         if !sets.is_empty() {
             selection.sets = sets.to_vec();
@@ -47,6 +50,7 @@ impl Planned {
         Ok(Self {
             documents,
             job_run_for,
+            strict,
             selection,
         })
     }
@@ -104,7 +108,11 @@ impl Planned {
                 "no object has stages; name a Stage file after the object, or add a set with --stages",
             ));
         }
-        Ok(Trial { objects, stages })
+        Ok(Trial {
+            objects,
+            stages,
+            strict: self.strict,
+        })
     }
 }
 
@@ -118,7 +126,7 @@ impl Trial {
     /// The object's life in virtual time.
     pub fn play(&self, object: &Value, scenario: &Scenario) -> Result<Timeline> {
         let stages = self.stages.of_kind(&ResourceRef::of(object));
-        kwok_sim::offline::play(&stages, object, scenario)
+        kwok_sim::offline::play_with(&stages, object, scenario, self.strict)
     }
 }
 

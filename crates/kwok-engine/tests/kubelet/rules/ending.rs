@@ -148,3 +148,47 @@ fn after_a_stage_has_written_only_deletion_is_handled() {
             && !kubelet::written_by_stage(&managed("kwok-kubelet"))
     );
 }
+
+#[test]
+fn an_ephemeral_container_holds_back_the_phase_but_not_its_conditions() {
+    let spec = format!("{APP}, ephemeralContainers: [{{name: debug}}]");
+    let expected = [
+        "0ns Running Ready: running running",
+        "5s Running PodCompleted: 0 running",
+        "7s Succeeded PodCompleted: 0 143",
+    ];
+    check(
+        pod("Never", "run-for=5s stop-after.debug=2s", &spec),
+        None,
+        &expected,
+    );
+}
+
+#[test]
+fn a_deadline_lowered_into_the_past_leaves_the_whole_grace() {
+    let mut world = pod("Never", "stop-after=2s", APP);
+    world.wait(seconds(60));
+    world.patch(json!({"spec": {"activeDeadlineSeconds": 1}}));
+    let expected = [
+        "0ns Running Ready: running",
+        "60s Running PodFailed: running",
+        "62s Failed PodFailed: 143",
+    ];
+    check(world, None, &expected);
+}
+
+#[test]
+fn a_pre_stop_sleep_is_cut_at_the_grace() {
+    let spec = "terminationGracePeriodSeconds: 3, containers: [{name: app, lifecycle: {preStop: {sleep: {seconds: 10}}}}]";
+    let running = "0ns Running Ready: running";
+    for (steering, end) in [
+        ("", "3s Failed PodFailed: 143"),
+        ("stop-after=never", "5s Failed PodFailed: 137"),
+    ] {
+        check(
+            pod("Always", steering, spec),
+            Some(0),
+            &[running, running, end],
+        );
+    }
+}

@@ -165,7 +165,7 @@ fn a_sidecar_restarts_under_never_and_the_pod_stays_initialised() {
             "0ns Running Ready: running running",
             "2s Running ContainersNotReady: 1 running",
             "2s Running Ready: running running",
-            "4s Running ContainersNotReady: CrashLoopBackOff running",
+            "4s Running ContainersNotReady: 1 running",
             "5s Succeeded PodCompleted: 1 0",
         ],
     );

@@ -1,6 +1,7 @@
 //! What the recordings do not show. Each case is a pod, a time of deletion and the expected writes.
 
 mod admission;
+mod back_off;
 mod ending;
 mod failures;
 mod living;

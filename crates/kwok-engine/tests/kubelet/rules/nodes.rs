@@ -94,6 +94,29 @@ fn a_bad_value_is_named_and_changes_nothing() {
 }
 
 #[test]
+fn a_misspelt_or_misplaced_key_is_named() {
+    for (key, expected) in [
+        (
+            "kublet",
+            Some("there is no such key; did you mean kwok.sim/kubelet?"),
+        ),
+        (
+            "run-for",
+            Some("it has no effect on a Node; put it on a Pod"),
+        ),
+        ("fail", None),
+        ("fail-for", None),
+        ("boot-after", None),
+    ] {
+        let expected = expected.map(|problem| format!("annotation kwok.sim/{key}: {problem}"));
+        assert_eq!(
+            rule_node(&node(key, "1s"), NOW, false, true).warnings,
+            expected.as_slice()
+        );
+    }
+}
+
+#[test]
 fn features_are_declared_from_1_36_and_in_order() {
     assert!(declared_features(35).is_empty());
     assert!(

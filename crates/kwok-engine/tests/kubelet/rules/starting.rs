@@ -151,6 +151,19 @@ fn a_missing_command_fails_a_pod_or_backs_off() {
 }
 
 #[test]
+fn a_failed_hook_is_named_while_the_container_waits() {
+    let spec = "containers: [{name: app, lifecycle: {postStart: {exec: {command: [warm, up]}}}}]";
+    let mut world = pod("Always", "start-error=post-start", spec);
+    world.settle();
+    let message = "Exec lifecycle hook ([warm up]) for Container \"app\" in Pod \"pod_default(uid)\" failed - \
+        error: command 'warm up' exited with 1: , message: \"\"";
+    assert_eq!(
+        world.status()["containerStatuses"][0]["state"]["waiting"],
+        json!({"reason": "PostStartHookError", "message": message})
+    );
+}
+
+#[test]
 fn a_sidecar_that_does_not_come_up_holds_the_apps_back() {
     let spec = format!(
         "{APP}, initContainers: [{{name: side, restartPolicy: Always, startupProbe: {{}}}}]"
@@ -200,6 +213,26 @@ fn an_annotation_that_cannot_act_says_why_and_changes_nothing() {
         ),
         ("hold=yes", "hold: \"yes\" is neither true nor false"),
         (
+            "run-fro=1s",
+            "run-fro: there is no such key; did you mean kwok.sim/run-for?",
+        ),
+        (
+            "exitcodes.app=1",
+            "exitcodes.app: there is no such key; did you mean kwok.sim/exit-code?",
+        ),
+        (
+            "run-for.ap=1s",
+            "run-for.ap: the pod has no container \"ap\"",
+        ),
+        (
+            "strict=true",
+            "strict: it has no effect on a Pod; put it on a Node",
+        ),
+        (
+            "unready-for=1s",
+            "unready-for: it has no effect on a container without a readinessProbe and",
+        ),
+        (
             "runFor=1s",
             "runFor: there is no such key; did you mean kwok.sim/run-for?",
         ),
@@ -218,7 +251,7 @@ fn an_annotation_that_cannot_act_says_why_and_changes_nothing() {
     }
     let mut world = pod(
         "Always",
-        "live-for=1h pool=a",
+        "live-for=1h pool=a fail=crash fail-for=1m job=a",
         "containers: [{name: a}, {name: b, livenessProbe: {}}]",
     );
     world.settle();

@@ -41,8 +41,11 @@ pub(crate) struct Args {
     /// How long the pods of a Job run under the kubelet model [default: 0s]
     #[arg(long, value_name = "DURATION")]
     job_run_for: Option<Wait>,
+    /// Play pods as on a strict node that has room for them and all that they need
+    #[arg(long)]
+    strict: bool,
     /// Match once, and print what each candidate would write, in the format of upstream KWOK's stage tests
-    #[arg(long, conflicts_with_all = ["seed", "delete_after", "until", "start", "job_run_for"])]
+    #[arg(long, conflicts_with_all = ["seed", "delete_after", "until", "start", "job_run_for", "strict"])]
     once: bool,
     #[arg(
         short,
@@ -55,7 +58,8 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
-    let planned = Planned::new(&context.environment, &args.files, &args.built_in.stages)?;
+    let mut planned = Planned::new(&context.environment, &args.files, &args.built_in.stages)?;
+    planned.strict |= args.strict;
     let job_run_for = args.job_run_for.unwrap_or(planned.job_run_for);
     let trial = planned.trial(&context.environment, &args.object)?;
     if args.once {
