@@ -56,14 +56,19 @@ fn start_in_order(pod: &mut Pod<'_>) {
     let app_hooks = unstarted
         .map(|app| launch::post_start_time(pod, app))
         .fold(0, Nanos::saturating_add);
+    let mut apps_are_judged = None;
     for position in 0..pod.containers.len() {
-        let container = &pod.containers[position];
-        let role = container.role;
+        let role = pod.containers[position].role;
         if role == Role::App && pod.initialized.is_none() {
             pod.initialized = turn;
         }
+        if role == Role::App && pod.initialized.is_some() && apps_are_judged.is_none() {
+            apps_are_judged = Some(can_judge_apps(pod));
+        }
+        let container = &pod.containers[position];
         let (may_start, follows) = match role {
             _ if is_repeating_init => (None, false),
+            Role::App if apps_are_judged == Some(false) => (None, false),
             Role::Init | Role::Sidecar => (turn, position > 0),
             Role::App if container.has_run() => (turn, has_init),
             Role::App => (pod.initialized, has_init),
@@ -102,6 +107,20 @@ fn start_in_order(pod: &mut Pod<'_>) {
             is_repeating_init |= container.is_queued();
         }
     }
+}
+
+/// Apps are reported together, so none starts while the environment of another is being read.
+fn can_judge_apps(pod: &mut Pod<'_>) -> bool {
+    let mut can_judge = true;
+    if pod.is_strict() {
+        for position in 0..pod.containers.len() {
+            let container = &pod.containers[position];
+            if container.role == Role::App && container.awaits_its_turn() {
+                can_judge &= launch::can_judge(pod, position);
+            }
+        }
+    }
+    can_judge
 }
 
 /// When an init container let the next one begin.

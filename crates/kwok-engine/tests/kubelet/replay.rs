@@ -45,6 +45,7 @@ fn replay(node: &Value, recording: &Recording) -> World {
         }
     }
     world.node = node.clone();
+    world.reads_slowly = true;
     items(&file["before"])
         .iter()
         .for_each(|it| act(&mut world, it));

@@ -1,5 +1,7 @@
 //! One pod, with just enough of an apiserver and a controller around the model.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -28,6 +30,8 @@ pub(crate) struct World {
     pub job_run_for: Wait,
     /// The simulator restarts between any two steps.
     pub forgetful: bool,
+    /// As on a cluster, an object is not known in the step that first asks for it.
+    pub reads_slowly: bool,
     /// Every status that the model wrote, with its time since the pod's creation.
     pub writes: Vec<(Duration, Value)>,
     /// What a watcher saw of those writes and of deletions.
@@ -37,6 +41,8 @@ pub(crate) struct World {
     pub gone: bool,
     pub age: Duration,
     memory: Option<Memory>,
+    asked: RefCell<BTreeSet<String>>,
+    answered: BTreeSet<String>,
     kubelet_restarted: bool,
     earlier_mirror: Option<Value>,
 }
@@ -68,6 +74,9 @@ impl World {
             gone: false,
             age: Duration::ZERO,
             memory: None,
+            reads_slowly: false,
+            asked: RefCell::default(),
+            answered: BTreeSet::new(),
             kubelet_restarted: false,
             earlier_mirror: None,
         }
@@ -154,6 +163,10 @@ impl World {
     }
 
     fn look_up(&self, need: Need<'_>) -> Found {
+        if self.reads_slowly && !self.answered.contains(need.name) {
+            self.asked.borrow_mut().insert(need.name.to_owned());
+            return Found::NotYet;
+        }
         let kind = match need.source {
             Source::ConfigMap => "ConfigMap",
             Source::Secret => "Secret",
@@ -189,8 +202,12 @@ impl World {
             self.kubelet_restarted = false;
             self.memory = self.last.memory.clone();
             self.events.extend(self.last.events.clone());
+            // One answer at a time, since they may come in any order.
+            let answer = self.asked.take().pop_last();
+            let has_news = answer.is_some_and(|name| self.answered.insert(name));
             match self.last.status.clone() {
                 Some(status) => self.write(status),
+                None if has_news => {}
                 None if self.last.delete && kubelet::is_mirror(&self.pod) => self.replace_mirror(),
                 None if self.last.delete => {
                     assert!(
