@@ -6,6 +6,7 @@ use crate::Error;
 
 /// A server's wish for a longer pause than this is not believed.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
+const TRIES_AT_A_START: u32 = 6;
 
 /// A pause that doubles with each failure in a row.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +28,10 @@ impl Backoff {
 
     /// As [`Self::pause`], but no shorter than the server asked.
     pub fn after(self, failures: u32, error: &Error) -> Duration {
-        let asked = error.retry_after().unwrap_or_default();
+        // An apiserver that is starting asks for 5 s, and needs a tenth of one.
+        let may_be_starting = error.code() == Some(503) && failures <= TRIES_AT_A_START;
+        let asked = error.retry_after().filter(|_| !may_be_starting);
+        let asked = asked.unwrap_or_default();
         self.pause(failures).max(asked.min(LONGEST_RETRY_AFTER))
     }
 }
@@ -72,6 +76,9 @@ mod tests {
         assert_eq!(pauses, [1, 2, 4, 5, 5]);
         let busy = Error::from_reply(429, br#"{"details": {"retryAfterSeconds": 8}}"#);
         assert_eq!(backoff.after(1, &busy), SECOND * 8);
+        let starting = Error::from_reply(503, br#"{"details": {"retryAfterSeconds": 8}}"#);
+        let pauses = [1, 7].map(|failures| backoff.after(failures, &starting).as_secs());
+        assert_eq!(pauses, [1, 8]);
     }
 
     #[tokio::test(start_paused = true)]
