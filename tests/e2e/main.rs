@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod addresses;
+mod clock;
 mod cluster_commands;
 mod cluster_faults;
 mod cluster_options;

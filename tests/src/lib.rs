@@ -11,6 +11,7 @@ mod http;
 mod poll;
 pub mod released;
 mod sandbox;
+pub mod timers;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};

@@ -1,0 +1,2 @@
+console.log("up");
+setTimeout(() => setTimeout(() => console.log("done"), 100), 600_000);
