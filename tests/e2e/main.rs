@@ -22,5 +22,6 @@ mod simulator;
 mod simulator_configuration;
 mod stage_commands;
 mod traces;
+mod tuning;
 mod upstream_lines;
 mod yaml_snapshots;

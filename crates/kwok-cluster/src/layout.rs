@@ -155,6 +155,14 @@ impl Layout {
         self.join("kubeconfig.yaml")
     }
 
+    /// The administrator's with a token in place of the certificate. Not every cluster has one.
+    pub(crate) fn token_kubeconfig(&self, for_containers: bool) -> PathBuf {
+        self.pki(match for_containers {
+            true => "token-in-containers.kubeconfig",
+            false => "token.kubeconfig",
+        })
+    }
+
     pub(crate) fn record_file(&self) -> PathBuf {
         self.join("cluster.json")
     }

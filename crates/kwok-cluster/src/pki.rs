@@ -1,6 +1,6 @@
 //! Certificates and keys. Four separate authorities, so that no credential opens more than one door.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -16,6 +16,8 @@ use crate::{Layout, Result, files};
 pub const ADMIN_USER: &str = "kwok-admin";
 pub const ADMIN_GROUP: &str = "system:masters";
 pub(crate) const FRONT_PROXY_USER: &str = "front-proxy-client";
+/// In the cluster's directory.
+pub(crate) const TOKEN_FILE: &str = "pki/tokens.csv";
 /// Everything that [`generate`] writes.
 pub(crate) const FILES: [&str; 17] = [
     "admin.crt",
@@ -180,6 +182,20 @@ pub(crate) fn issue_serving(layout: &Layout, directory: &Path, hosts: &[String])
     files::write_private(&directory.join("ca.crt"), &authority.certificate)?;
     files::write_private(&directory.join("tls.crt"), pair.certificate)?;
     files::write_private(&directory.join("tls.key"), pair.key)
+}
+
+/// Writes the administrator's token for the apiserver, and into a kubeconfig for each path and server.
+pub(crate) fn issue_token(layout: &Layout, kubeconfigs: &[(PathBuf, String)]) -> Result<()> {
+    let secret = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
+    let secret = secret.map_err(|_| std::io::Error::other("the system gives no random bytes"))?;
+    let token = hex::encode(secret.expose());
+    // With no UID, as the certificate has none.
+    let row = format!("{token},{ADMIN_USER},,{ADMIN_GROUP}\n");
+    files::write_private(&layout.join(TOKEN_FILE), row)?;
+    kubeconfigs.iter().try_for_each(|(path, server)| {
+        let entry = context(layout, server.clone(), Pair::default())?;
+        files::write_private(path, entry.to_yaml_with_token(&token))
+    })
 }
 
 /// A kubeconfig's context with the certificates inside.

@@ -1,9 +1,9 @@
 //! The offset survives whatever happens to a cluster, and never goes down.
 
 use kwok_tests::{Cluster, eventually};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
-use super::{clock, offset, seconds};
+use super::{clock, member, offset, seconds};
 
 /// The apiserver stamps a new object with the clock's time.
 #[track_caller]
@@ -31,6 +31,9 @@ fn the_offset_survives_interruptions_restarts_and_snapshots() {
         assert_eq!(offset(&cluster), reached);
     }
     cluster.kubectl("create configmap last-write").ok();
+    // It does not sync its files, and must still have written them.
+    let etcd = Pid::from_raw(member(&cluster, "etcd").unwrap() as i32).unwrap();
+    rustix::process::kill_process(etcd, Signal::KILL).unwrap();
     cluster.kwokctl("stop cluster").ok();
     let refusal = cluster.kwokctl("time advance 1s").fails();
     assert!(refusal.contains("etcd is stopped"), "{refusal}");

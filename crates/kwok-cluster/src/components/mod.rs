@@ -64,7 +64,9 @@ impl<'a> Components<'a> {
 
     /// The administrator's client.
     pub(crate) async fn client(self) -> Result<Client> {
-        let connected = Client::from_kubeconfig(&self.layout.kubeconfig(), "kwokctl").await;
+        let with_token = Some(self.layout.token_kubeconfig(false)).filter(|it| it.exists());
+        let kubeconfig = with_token.unwrap_or_else(|| self.layout.kubeconfig());
+        let connected = Client::from_kubeconfig(&kubeconfig, "kwokctl").await;
         connected.map_err(|error| Error::from(error).during("cannot connect to the cluster"))
     }
 

@@ -19,6 +19,7 @@ use crate::names::INSECURE_PROXY;
 use crate::plan::inputs::Inputs;
 use crate::plan::network::API;
 use crate::plan::step::Step;
+use crate::plan::tuning;
 use crate::runtime::Isolation;
 use crate::{Error, Layout, Result, files, pki};
 
@@ -38,19 +39,18 @@ impl ControlPlane for Local {
 
     fn provision(&self, inputs: &Inputs) -> Vec<Step> {
         let layout = inputs.layout;
-        let mut steps = vec![
-            Step::CreateDirectory(layout.etcd_data()),
-            Step::WriteKubeconfig {
-                path: layout.kubeconfig(),
-                server: format!("https://{}", inputs.on_host(API)),
-            },
-        ];
+        let mut steps = vec![Step::CreateDirectory(layout.etcd_data())];
+        let mut places = vec![(layout.kubeconfig(), inputs.on_host(API), false)];
         if *inputs.isolation != Isolation::None {
-            steps.push(Step::WriteKubeconfig {
-                path: layout.join("kubeconfig"),
-                server: format!("https://{}", inputs.for_peers(API)),
-            });
+            places.push((layout.join("kubeconfig"), inputs.for_peers(API), true));
         }
+        let mut with_token = Vec::new();
+        for (path, address, for_containers) in places {
+            let server = format!("https://{address}");
+            with_token.push((layout.token_kubeconfig(for_containers), server.clone()));
+            steps.push(Step::WriteKubeconfig { path, server });
+        }
+        steps.extend(tuning::has_token(inputs).then_some(Step::IssueToken(with_token)));
         steps
     }
 

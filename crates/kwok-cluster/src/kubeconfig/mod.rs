@@ -75,6 +75,14 @@ impl Entry {
         kwok_api::yaml::to_string(&config)
     }
 
+    /// The same with only a token for the user.
+    pub(crate) fn to_yaml_with_token(&self, token: &str) -> String {
+        let mut config = edit::empty();
+        Change::Add(self).apply(&mut config);
+        config["users"][0]["user"] = json!({"token": token});
+        kwok_api::yaml::to_string(&config)
+    }
+
     /// This entry's item in each of [`edit::LISTS`].
     fn items(&self) -> [Value; 3] {
         let put = |object: &mut Value, field: &str, pem: &Option<Pem>| match pem {

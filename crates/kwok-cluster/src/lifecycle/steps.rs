@@ -46,6 +46,7 @@ impl Cluster {
                         pki::context(layout, server.clone(), admin)?.to_yaml(),
                     )?;
                 }
+                Step::IssueToken(kubeconfigs) => pki::issue_token(layout, kubeconfigs)?,
                 Step::WriteManifests { path, objects } => {
                     let bundle = BASE64_STANDARD.encode(fs_err::read(layout.pki("ca.crt"))?);
                     let text =
@@ -99,6 +100,10 @@ impl Cluster {
             Step::WriteKubeconfig { path, server } => comment(format_args!(
                 "Save kubeconfig for {server} to {}",
                 path.display()
+            )),
+            Step::IssueToken(_) => comment(format_args!(
+                "Issue a token to {}",
+                layout.join(pki::TOKEN_FILE).display()
             )),
             Step::WriteManifests { path, .. } => {
                 comment(format_args!("Save manifests to {}", path.display()))

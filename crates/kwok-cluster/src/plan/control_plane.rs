@@ -14,11 +14,10 @@ use super::network::{
     Listener, SCHEDULER_API, reachable,
 };
 use super::settings::Settings;
-use super::simulator_flags;
 use super::step::Step;
+use super::{simulator_flags, tuning};
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
-use crate::pki::FRONT_PROXY_USER;
-use crate::runtime::Isolation;
+use crate::pki::{FRONT_PROXY_USER, TOKEN_FILE};
 
 const AUDIT_POLICY: &str = "audit.yaml";
 const SCHEDULER_CONFIG: &str = "scheduler.yaml";
@@ -38,7 +37,7 @@ pub(super) fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Vec<Componen
         .scheduler_config
         .filter(|_| inputs.settings.runs(SCHEDULER))
     {
-        let kubeconfig = Draft::new(inputs, SCHEDULER, &[]).kubeconfig();
+        let kubeconfig = Draft::new(inputs, SCHEDULER, &[]).own_kubeconfig();
         write(
             SCHEDULER_CONFIG,
             &scheduler_config(config.clone(), kubeconfig, inputs.settings),
@@ -119,7 +118,8 @@ fn etcd(inputs: &Inputs) -> Component {
     etcd.health(scheme, ETCD_CLIENT, "/health");
     etcd.component.metric =
         Some(etcd.endpoint(ETCD_CLIENT, "/metrics", (!is_open).then_some("etcd-client")));
-    collect_garbage_rarely(&mut etcd, 8);
+    tuning::etcd(&mut etcd);
+    tuning::collect_garbage_rarely(&mut etcd, 8);
     etcd.component
 }
 
@@ -174,6 +174,10 @@ fn apiserver(inputs: &Inputs) -> Component {
             (options.kube_admission == Some(false)).then_some(""),
         )
         .optional_flag("runtime-config", options.kube_runtime_config.as_ref());
+    if tuning::has_token(inputs) {
+        server.file_flag(tuning::TOKEN_FLAG, TOKEN_FILE);
+    }
+    tuning::apiserver(&mut server);
     if options.disable_qps_limits == Some(true) {
         server
             .flag("max-requests-inflight", 0)
@@ -242,10 +246,12 @@ fn scheduler(inputs: &Inputs) -> Component {
     if inputs.scheduler_config.is_some() {
         scheduler.file_flag("config", SCHEDULER_CONFIG);
         // The file names it, so a container must have it.
-        scheduler.kubeconfig();
+        scheduler.own_kubeconfig();
     } else {
         connect(&mut scheduler);
-        scheduler.flag("leader-elect", false);
+        scheduler
+            .flag("leader-elect", false)
+            .flag("contention-profiling", false);
     }
     scheduler.component
 }
@@ -258,6 +264,9 @@ fn scheduler_config(mut config: Value, kubeconfig: String, settings: &Settings) 
         }
     }
     config["clientConnection"]["kubeconfig"] = kubeconfig.into();
+    if config["enableContentionProfiling"].is_null() {
+        config["enableContentionProfiling"] = false.into();
+    }
     let mut defaults = vec![("leaderElection", "leaderElect", json!(false))];
     if settings.options.disable_qps_limits != Some(false) {
         defaults.push(("clientConnection", "qps", UNLIMITED_QPS.into()));
@@ -279,7 +288,7 @@ fn simulator(inputs: &Inputs) -> Component {
         // The program is kwokctl itself, and this is its subcommand.
         kwok.component.args.push(SIMULATOR.to_owned());
     }
-    let (address, kubeconfig) = (kwok.listen(KUBELET_API), kwok.kubeconfig());
+    let (address, kubeconfig) = (kwok.listen(KUBELET_API), kwok.own_kubeconfig());
     let node = inputs.simulator_address();
     kwok.component
         .args
@@ -328,7 +337,7 @@ fn controller<'a>(
 }
 
 fn connect(draft: &mut Draft) {
-    let kubeconfig = draft.kubeconfig();
+    let kubeconfig = draft.own_kubeconfig();
     draft.flag("kubeconfig", kubeconfig);
     if draft.inputs.settings.options.disable_qps_limits != Some(false) {
         draft
@@ -340,43 +349,18 @@ fn connect(draft: &mut Draft) {
 /// What all three Kubernetes servers have in common.
 fn serve(draft: &mut Draft, listener: Listener, health: &str, memory_divisor: u64) {
     let inputs = draft.inputs;
-    let address = draft.listen(listener);
+    let (address, feature_gates) = (draft.listen(listener), tuning::feature_gates(draft));
     draft
         .flag("bind-address", address.ip())
         .flag("secure-port", address.port())
         .file_flag("tls-cert-file", "pki/admin.crt")
         .file_flag("tls-private-key-file", "pki/admin.key")
-        .optional_flag(
-            "feature-gates",
-            inputs.settings.options.kube_feature_gates.as_ref(),
-        )
+        .optional_flag("feature-gates", feature_gates)
         .optional_flag(
             "v",
             (inputs.verbosity != 0).then(|| inputs.verbosity.saturating_neg().max(0)),
         );
     draft.health("https", listener, health);
     draft.component.metric = Some(draft.endpoint(listener, "/metrics", Some("admin")));
-    collect_garbage_rarely(draft, memory_divisor);
-}
-
-/// Trades memory for CPU until the program holds its share of the machine's memory.
-fn collect_garbage_rarely(draft: &mut Draft, memory_divisor: u64) {
-    let host = draft.inputs.host;
-    let memory = match draft.inputs.isolation {
-        Isolation::Containers { memory, .. }
-            if draft.inputs.is_contained(&draft.component.name) =>
-        {
-            host.memory.into_iter().chain(*memory).min()
-        }
-        _ => host.memory,
-    };
-    let share = memory.map(|bytes| format!("{}MiB", ((bytes / memory_divisor) >> 20).max(512)));
-    let limit = host.go_memory_limit.clone().or(share);
-    // With no limit, such a heap would outgrow a machine that holds the stock one.
-    if let Some(percent) = host.go_gc.as_deref().or(limit.as_ref().map(|_| "400")) {
-        draft.env("GOGC", percent);
-    }
-    if let Some(limit) = limit {
-        draft.env("GOMEMLIMIT", limit);
-    }
+    tuning::collect_garbage_rarely(draft, memory_divisor);
 }

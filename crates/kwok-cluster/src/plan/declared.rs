@@ -105,6 +105,13 @@ pub(super) fn complete(
 
     let (before, layout) = (components.to_vec(), inputs.layout);
     let (mut steps, mut claimed) = (Vec::new(), BTreeSet::new());
+    claimed.extend(
+        inputs
+            .settings
+            .added
+            .has_virtual_clock()
+            .then(|| "clock".to_owned()),
+    );
     for (component, policy) in components.iter_mut().zip(policies) {
         let mut manifests = policy.manifests.clone();
         let mut placeholders = placeholders(inputs, component, policy, &before);

@@ -9,7 +9,10 @@ use kwok_api::kwokctl::{Component, Env, Health, MetricEndpoint, Port, Volume};
 
 use super::inputs::Inputs;
 use super::network::{Listener, host_address};
+use super::tuning;
 use crate::runtime::{Isolation, volumes};
+
+const KUBECONFIG_MOUNT: &str = "/etc/kubernetes/kubeconfig.yaml";
 
 pub(crate) struct Draft<'a> {
     pub(crate) inputs: &'a Inputs<'a>,
@@ -49,12 +52,13 @@ impl<'a> Draft<'a> {
 
     /// Whether the program is at least this version. An unknown version counts as the newest.
     pub(crate) fn is_at_least(&self, major: u64, minor: u64) -> bool {
-        let version = self
-            .inputs
-            .programs
-            .get(&self.component.name)
-            .and_then(|program| program.version.as_ref());
-        version.is_none_or(|version| (version.major, version.minor) >= (major, minor))
+        self.version().is_none_or(|it| it >= (major, minor, 0))
+    }
+
+    pub(super) fn version(&self) -> Option<(u64, u64, u64)> {
+        let program = self.inputs.programs.get(&self.component.name)?;
+        let version = program.version.as_ref()?;
+        Some((version.major, version.minor, version.patch))
     }
 
     pub(crate) fn flag(&mut self, name: &str, value: impl Display) -> &mut Self {
@@ -122,7 +126,16 @@ impl<'a> Draft<'a> {
         } else {
             layout.kubeconfig()
         };
-        self.mount(&file, "/etc/kubernetes/kubeconfig.yaml", true)
+        self.mount(&file, KUBECONFIG_MOUNT, true)
+    }
+
+    /// The same for a built-in component, with the token if there is one.
+    pub(super) fn own_kubeconfig(&mut self) -> String {
+        if !tuning::has_token(self.inputs) {
+            return self.kubeconfig();
+        }
+        let file = self.inputs.layout.token_kubeconfig(self.contained);
+        self.mount(&file, KUBECONFIG_MOUNT, true)
     }
 
     pub(super) fn mount(&mut self, host_path: &Path, mount_path: &str, read_only: bool) -> String {

@@ -27,6 +27,8 @@ pub(crate) enum Step {
         path: PathBuf,
         server: String,
     },
+    /// The administrator's, for the apiserver and in a kubeconfig for each of these paths and servers.
+    IssueToken(Vec<(PathBuf, String)>),
     /// Kept, since they are applied again after an etcd restore.
     WriteManifests {
         path: PathBuf,

@@ -16,6 +16,7 @@ use crate::names::{APISERVER, ETCD, SCHEDULER};
 use crate::runtime::Program;
 
 mod add_ons;
+mod tuning;
 
 fn containers(runs_own_executable: bool) -> Isolation {
     Isolation::Containers {
@@ -263,7 +264,7 @@ fn a_simulator_that_cannot_be_contained_runs_beside_the_containers() {
     );
     assert_eq!(
         args_of(&plan, SIMULATOR, "--kubeconfig"),
-        ["--kubeconfig=/w/clusters/demo/kubeconfig.yaml"]
+        ["--kubeconfig=/w/clusters/demo/pki/token.kubeconfig"]
     );
     assert_eq!(
         args_of(&plan, SIMULATOR, "--node-name"),

@@ -1,0 +1,92 @@
+//! Settings that save the control plane's CPU. docs/tuning.md has each with its reason, and the way to undo it.
+
+use super::draft::Draft;
+use super::inputs::Inputs;
+use super::managed_flags::key_and_value;
+use crate::names::APISERVER;
+use crate::runtime::Isolation;
+
+pub(super) const TOKEN_FLAG: &str = "token-auth-file";
+/// They make the apiserver read etcd every minute, for each kind. Both are new in 1.34, and a later
+/// version that locks them would refuse to start without.
+const POLLING_GATES: [&str; 2] = ["DetectCacheInconsistency", "SizeBasedListCostEstimate"];
+
+/// Whether the apiserver takes our token. It would check a certificate's signature at every request.
+pub(crate) fn has_token(inputs: &Inputs) -> bool {
+    inputs.settings.runs(APISERVER) && !user_gives(inputs, APISERVER, TOKEN_FLAG)
+}
+
+fn user_gives(inputs: &Inputs, component: &str, flag: &str) -> bool {
+    let settings = inputs.settings;
+    let patches = settings.components.add_on_patches.iter();
+    let patches = patches.chain(&settings.patches);
+    patches
+        .filter(|patch| patch.name == component)
+        .flat_map(|patch| &patch.extra_args)
+        .any(|arg| key_and_value(arg).0 == flag)
+}
+
+pub(super) fn etcd(etcd: &mut Draft) {
+    // Before this version the flag also kept writes from the kernel, so a kill lost them.
+    let has_flag = etcd.version().is_some_and(|it| it >= (3, 4, 16));
+    if etcd.inputs.settings.added.has_virtual_clock() && has_flag {
+        etcd.flag("unsafe-no-fsync", true);
+    }
+}
+
+pub(super) fn apiserver(server: &mut Draft) {
+    if server.inputs.settings.added.has_virtual_clock() {
+        server
+            .flag("etcd-count-metric-poll-period", 0)
+            .flag("etcd-db-metric-poll-interval", 0);
+    }
+}
+
+/// The user's, after those of ours that they leave open.
+pub(super) fn feature_gates(draft: &Draft) -> Option<String> {
+    let (inputs, name) = (draft.inputs, draft.component.name.as_str());
+    let given = inputs.settings.options.kube_feature_gates.as_deref();
+    let knows_them = name == APISERVER
+        && matches!(draft.version(), Some((1, 34, _)))
+        && !user_gives(inputs, APISERVER, "emulated-version");
+    let is_open =
+        |gate: &&str| given.is_none_or(|given| !given.contains(gate) && !given.contains("AllBeta"));
+    let ours = POLLING_GATES.into_iter().filter(|_| knows_them);
+    let ours = ours.filter(is_open).map(|gate| format!("{gate}=false"));
+    let all: Vec<String> = ours.chain(given.map(str::to_owned)).collect();
+    (!all.is_empty()).then(|| all.join(","))
+}
+
+/// Trades memory for CPU until the program holds its share of the machine's memory.
+pub(super) fn collect_garbage_rarely(draft: &mut Draft, memory_divisor: u64) {
+    let host = draft.inputs.host;
+    let memory = match draft.inputs.isolation {
+        Isolation::Containers { memory, .. }
+            if draft.inputs.is_contained(&draft.component.name) =>
+        {
+            host.memory.into_iter().chain(*memory).min()
+        }
+        _ => host.memory,
+    };
+    let is_ours = host.go_gc.is_none() && host.go_memory_limit.is_none();
+    // With an older Go than 1.19, which has no such limit, the heap would grow for ever.
+    let obeys_limit = draft.version().is_some_and(|it| match it.0 {
+        1 => it >= (1, 25, 0),
+        _ => it >= (3, 5, 9),
+    });
+    let is_virtual = draft.inputs.settings.added.has_virtual_clock();
+    // Only `off` stops Go from collecting every two minutes. The heap then fills its limit, so that is lower.
+    let (percent, divisor) = match is_ours && is_virtual && obeys_limit {
+        true => ("off", memory_divisor * 4),
+        false => ("400", memory_divisor),
+    };
+    let share = memory.map(|bytes| format!("{}MiB", ((bytes / divisor) >> 20).max(512)));
+    let limit = host.go_memory_limit.clone().or(share);
+    // With no limit, such a heap would outgrow a machine that holds the stock one.
+    if let Some(percent) = host.go_gc.as_deref().or(limit.as_ref().map(|_| percent)) {
+        draft.env("GOGC", percent);
+    }
+    if let Some(limit) = limit {
+        draft.env("GOMEMLIMIT", limit);
+    }
+}
