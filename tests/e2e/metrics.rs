@@ -199,7 +199,7 @@ fn an_autoscaler_scales_up_and_down() {
     let example = repository("examples/autoscaling");
     let cluster = Cluster::with_config(
         &std::fs::read_to_string(example.join("cluster.yaml")).unwrap(),
-        "--nodes 2",
+        "--nodes 2 --clock virtual",
     );
     cluster
         .kubectl("apply -f")
@@ -207,6 +207,7 @@ fn an_autoscaler_scales_up_and_down() {
         .ok();
     for (label, replicas) in [("load=400m", 4), ("load-", 1)] {
         cluster.kubectl("label nodes --all").arg(label).ok();
+        cluster.kwokctl("time advance 2m").ok();
         let has_scaled = |web: &Value| {
             web["spec"]["replicas"] == replicas && web["status"]["readyReplicas"] == replicas
         };

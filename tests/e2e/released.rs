@@ -12,9 +12,7 @@ const KINDS: &str = "nodes,namespaces,pods,deployments,replicasets,statefulsets,
                      secrets,serviceaccounts,persistentvolumes,persistentvolumeclaims,gadgets,stages";
 
 fn old_kwokctl(cluster: &Cluster, line: &str) -> Cmd {
-    let program = released::programs().join("kwokctl");
-    let command = cluster.command(program);
-    command.args(["--name", cluster.name()]).words(line)
+    cluster.kwokctl_at(&released::programs().join("kwokctl"), line)
 }
 
 /// Every object by kind and key, with what a user would miss if it changed.

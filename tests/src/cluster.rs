@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 
@@ -85,6 +85,14 @@ impl Cluster {
     #[track_caller]
     pub fn kwokctl(&self, line: &str) -> Cmd {
         self.sandbox.kwokctl("--name").arg(&self.name).words(line)
+    }
+
+    /// Likewise with another build of kwokctl.
+    #[track_caller]
+    pub fn kwokctl_at(&self, program: &Path, line: &str) -> Cmd {
+        self.command(program)
+            .args(["--name", &self.name])
+            .words(line)
     }
 
     /// The real kubectl, as administrator, with the words of `line`.

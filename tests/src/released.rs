@@ -30,19 +30,29 @@ pub fn source() -> PathBuf {
 
 /// The directory of its `kwokctl` and `kwok`.
 pub fn programs() -> PathBuf {
+    build("bin", &[], "debug")
+}
+
+/// The same, for benchmarks.
+pub fn optimised_programs() -> PathBuf {
+    build("optimised", &["--release"], "release")
+}
+
+fn build(name: &str, flags: &[&str], output: &str) -> PathBuf {
     let source = source();
-    once("bin", |fresh| {
+    once(name, |fresh| {
         let target = tempfile::tempdir_in(directory()).expect("a build directory");
         let built = cargo()
             .current_dir(&source)
             .args(["build", "--quiet", "--locked", "--bins"])
+            .args(flags)
             .args(["--package=kwokctl", "--package=kwok-sim", "--target-dir"])
             .arg(target.path())
             .env("CARGO_INCREMENTAL", "0")
             .status();
         assert!(built.expect("cargo runs").success(), "the release builds");
         for program in ["kwokctl", "kwok"] {
-            let built = target.path().join("debug").join(program);
+            let built = target.path().join(output).join(program);
             std::fs::rename(built, fresh.join(program)).expect("the program was built");
         }
     })

@@ -1,11 +1,11 @@
 //! YAML snapshots and direct loading, against the ordinary ways of doing the same.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kwok_tests::{Cluster, eventually};
 
-use super::meter::{COMPONENTS, mebibytes, timed};
+use super::meter::{COMPONENTS, Spent, mebibytes, timed};
 use super::report::Row;
 
 /// Returns the seconds taken.
@@ -77,14 +77,15 @@ pub(super) fn direct() -> Result<Vec<Row>> {
 }
 
 pub(super) fn huge() -> Result<Vec<Row>> {
-    let cluster = Cluster::create("");
-    let loaded = fill_directly(&cluster, 20_000, 100_000);
+    let cluster = Cluster::create("--heartbeats off");
+    let loaded = fill_directly(&cluster, 50_000, 150_000);
     let began = Instant::now();
     // Every component has caught up once an ordinary pod gets through them all.
     eventually("a further pod to run", || {
         cluster.kwokctl("scale pod further --wait 2m").run().code == Some(0)
     });
     let usable = began.elapsed().as_secs_f64();
+    let resting = Spent::during(&cluster, || std::thread::sleep(Duration::from_secs(30)))?;
     let peak = |component| {
         Ok(format!(
             "{component} {:.0} MiB",
@@ -99,10 +100,12 @@ pub(super) fn huge() -> Result<Vec<Row>> {
     let detail = format!("a further pod ran {usable:.0} s later; peak memory: {memory}");
     Ok(vec![
         Row::new(
-            "20,000 nodes and 100,000 Running pods, with `--direct`",
+            "50,000 nodes and 150,000 Running pods, `--direct`, heartbeats off",
             loaded,
             "s",
         )
+        .at_most(120.0)
         .detail(detail),
+        Row::new("Cores busy for the next 30 s", resting.percent_busy(), "%").at_most(15.0),
     ])
 }

@@ -50,7 +50,7 @@ pub(super) fn timed(cluster: &Cluster, line: &str) -> f64 {
     began.elapsed().as_secs_f64()
 }
 
-/// What was spent while one kwokctl command ran, in seconds.
+/// What was spent on one piece of work, in seconds.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Spent {
     pub wall: f64,
@@ -63,8 +63,13 @@ pub(super) struct Spent {
 
 impl Spent {
     pub(super) fn on(cluster: &Cluster, line: &str) -> Result<Self> {
-        let before = Self::so_far(cluster)?;
-        let wall = timed(cluster, line);
+        Self::during(cluster, || drop(cluster.kwokctl(line).ok()))
+    }
+
+    pub(super) fn during(cluster: &Cluster, work: impl FnOnce()) -> Result<Self> {
+        let (before, began) = (Self::so_far(cluster)?, Instant::now());
+        work();
+        let wall = began.elapsed().as_secs_f64();
         let after = Self::so_far(cluster)?;
         Ok(Self {
             wall,

@@ -1,8 +1,10 @@
 //! `cargo xtask bench`: each target against a baseline from the same run.
 
 mod bulk;
+mod clock;
 mod endurance;
 mod meter;
+mod release;
 mod report;
 mod startup;
 mod throughput;
@@ -35,6 +37,8 @@ pub(crate) struct Args {
 enum Benchmark {
     Startup,
     Throughput,
+    Release,
+    Clock,
     Requests,
     Endurance,
     Snapshot,
@@ -57,13 +61,15 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let rows = match benchmark {
             Benchmark::Startup => startup::measure(),
             Benchmark::Throughput => throughput::measure(),
+            Benchmark::Release => release::measure(),
+            Benchmark::Clock => clock::measure(),
             Benchmark::Requests => throughput::count_requests(),
             Benchmark::Endurance => endurance::measure(Duration::from_secs(60 * args.minutes)),
             Benchmark::Snapshot => bulk::snapshot(),
             Benchmark::Direct => bulk::direct(),
             Benchmark::Huge => bulk::huge(),
         }?;
-        // Saved as it goes, since a whole run takes half an hour.
+        // Saved as it goes, since a whole run takes an hour.
         report.replace(*benchmark as usize, rows)?;
     }
     print!("{}", report.table());

@@ -1,11 +1,12 @@
 //! From nothing to a Running pod, against a bare control plane answering `/readyz`.
 
 use std::net::TcpStream;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kwok_client::{Client, Method, Request, Resource};
-use kwok_tests::{Cluster, Components, block_on, free_port};
+use kwok_tests::{Cluster, Components, block_on, free_port, kwokctl_path};
 use serde_json::json;
 
 use super::meter::median;
@@ -19,7 +20,7 @@ pub(super) fn measure() -> Result<Vec<Row>> {
     lender.kwokctl("stop cluster").ok();
     let (mut ours, mut bare) = (Vec::new(), Vec::new());
     for run in 0..RUNS {
-        ours.push(first_pod()?);
+        ours.push(first_pod(&kwokctl_path())?);
         bare.push(bare_readyz(&lender, run)?);
     }
     let range = |times: &[f64]| {
@@ -58,11 +59,11 @@ fn poll(mut done: impl FnMut() -> bool) -> Result<()> {
     Ok(())
 }
 
-fn first_pod() -> Result<f64> {
+pub(super) fn first_pod(kwokctl: &Path) -> Result<f64> {
     let cluster = Cluster::unborn();
     let pod = json!({"metadata": {"name": "first"}, "spec": {"containers": [{"name": "app", "image": "app"}]}});
     let began = Instant::now();
-    cluster.kwokctl("create cluster --nodes 1").ok();
+    cluster.kwokctl_at(kwokctl, "create cluster --nodes 1").ok();
     cluster.send(Request::create(&Resource::pods(), "default", &pod))?;
     poll(|| {
         cluster
