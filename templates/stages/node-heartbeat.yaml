@@ -24,11 +24,15 @@ spec:
       {{- $now := Now }}
       {{- $created := .metadata.creationTimestamp | default $now }}
       conditions:
-      {{- range NodeConditions }}
+      {{- range $new := NodeConditions }}
+      {{- $since := $created }}
+      {{- range $.status.conditions }}{{ if eq .type $new.type }}
+      {{- $since = ternary (.lastTransitionTime | default $created) $now (eq .status $new.status) }}
+      {{- end }}{{ end }}
       - type: {{ .type }}
         status: {{ Quote .status }}
         reason: {{ .reason }}
         message: {{ .message }}
         lastHeartbeatTime: {{ Quote $now }}
-        lastTransitionTime: {{ Quote $created }}
+        lastTransitionTime: {{ Quote $since }}
       {{- end }}
