@@ -14,6 +14,9 @@ rules:
 # Optional: with these, no pod is given an address of the Service range.
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
+# Optional: for nodes that fail as reclaim, and as device-loss.
+- {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
+- {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
 - {apiGroups: [kwok.x-k8s.io], resources: ["*"], verbs: [get, list, watch]}
 - {apiGroups: [kwok.x-k8s.io], resources: [stages/status], verbs: [patch]}

@@ -19,6 +19,9 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumes]
   verbs: [create, delete]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -3,11 +3,13 @@
 mod add_ons;
 mod addresses;
 mod clock;
+mod cloud;
 mod cluster_commands;
 mod cluster_faults;
 mod cluster_options;
 mod config;
 mod connecting;
+mod failures;
 mod harness;
 mod kubelet;
 mod kubelet_api;

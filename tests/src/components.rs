@@ -35,6 +35,10 @@ pub fn prometheus() -> Result<PathBuf, Error> {
     Ok(fetch(&Request::new(Program::PROMETHEUS, "3.12.0"))?.path)
 }
 
+pub fn helm() -> Result<PathBuf, Error> {
+    Ok(fetch(&Request::new(Program::HELM, "3.19.0"))?.path)
+}
+
 /// A directory that holds one control plane's programs, as `KUBEBUILDER_ASSETS` does.
 #[derive(Clone, Debug)]
 pub struct Components {

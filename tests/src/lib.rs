@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use cluster::Cluster;
 pub use command::{Background, Cmd, Output};
-pub use components::{Components, cache_dir, fetch, prometheus};
+pub use components::{Components, cache_dir, fetch, helm, prometheus};
 pub use executables::{cargo, kwok_path, kwokctl_path, xtask_path};
 pub use http::{Reply, WebServer, http_get};
 pub use poll::{DEADLINE, Outcome, block_on, eventually, eventually_async, eventually_within};

@@ -25,6 +25,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     );
     let components = Components::from_env()?;
     kwok_tests::prometheus()?;
+    kwok_tests::helm()?;
     eprintln!("Building the release, {}", kwok_tests::released::COMMIT);
     kwok_tests::released::programs();
     eprintln!(

@@ -46,6 +46,16 @@ impl Resource {
         Self::namespaced("coordination.k8s.io/v1", "Lease", "leases")
     }
 
+    #[doc(hidden)]
+    pub fn volumes() -> Self {
+        Self::cluster_scoped("v1", "PersistentVolume", "persistentvolumes")
+    }
+
+    #[doc(hidden)]
+    pub fn resource_slices() -> Self {
+        Self::cluster_scoped("resource.k8s.io/v1", "ResourceSlice", "resourceslices")
+    }
+
     pub fn crds() -> Self {
         Self::cluster_scoped(
             "apiextensions.k8s.io/v1",

@@ -10,6 +10,15 @@ use kwok_lang::{Error, did_you_mean};
 pub(crate) const HEARTBEAT_PREFIX: &str = "node-heartbeat";
 
 /// A value of `--stages`.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Named {
+    Stages(Set),
+    /// It looks at several objects together, which no stage can, so it is code in the simulator.
+    Cloud,
+}
+
+/// A set of stages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Set {
     Node,
@@ -40,6 +49,7 @@ macro_rules! embedded {
 const NODE_INITIALIZE: File = embedded!("node-initialize.yaml");
 const HEARTBEAT: File = embedded!("node-heartbeat.yaml");
 const HEARTBEAT_WITH_LEASE: File = embedded!("node-heartbeat-with-lease.yaml");
+const CLOUD_OBJECTS: File = embedded!("cloud-objects.yaml");
 const VOLUME_OBJECTS: File = embedded!("volume-objects.yaml");
 
 impl Set {
@@ -118,22 +128,79 @@ impl Set {
     }
 }
 
+impl Named {
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Set::ALL.map(Self::Stages).into_iter().chain([Self::Cloud])
+    }
+
+    /// Those of `names` that are stages.
+    pub fn sets(names: &[Self]) -> Vec<Set> {
+        let set = |name: &Self| match *name {
+            Self::Stages(set) => Some(set),
+            Self::Cloud => None,
+        };
+        names.iter().filter_map(set).collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stages(set) => set.name(),
+            Self::Cloud => "cloud",
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Stages(set) => set.description(),
+            Self::Cloud => "Volumes of any class, load balancers, zones and devices",
+        }
+    }
+
+    /// As YAML: the stages, or for the cloud the objects that it needs.
+    pub fn text(self) -> String {
+        match self {
+            Self::Stages(set) => set.text(),
+            Self::Cloud => CLOUD_OBJECTS.text.to_owned(),
+        }
+    }
+
+    pub fn objects(self) -> Result<Vec<Document>, Diagnostic> {
+        match self {
+            Self::Stages(set) => set.objects(),
+            Self::Cloud => read(&[CLOUD_OBJECTS]),
+        }
+    }
+}
+
+impl FromStr for Named {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        find(name, Self::all(), Self::name)
+    }
+}
+
 impl FromStr for Set {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let names = Self::ALL.map(Self::name);
-        Self::ALL
-            .into_iter()
-            .find(|set| set.name() == name.trim())
-            .ok_or_else(|| {
-                let sets = names.join(", ");
-                Error::new(format!(
-                    "unknown stage set `{name}` (the sets are {sets}){}",
-                    did_you_mean(name, names)
-                ))
-            })
+        find(name, Self::ALL.into_iter(), Self::name)
     }
+}
+
+fn find<T: Copy>(
+    name: &str,
+    mut all: impl Iterator<Item = T> + Clone,
+    name_of: fn(T) -> &'static str,
+) -> Result<T, Error> {
+    let names: Vec<_> = all.clone().map(name_of).collect();
+    all.find(|set| name_of(*set) == name.trim()).ok_or_else(|| {
+        let sets = names.join(", ");
+        Error::new(format!(
+            "unknown stage set `{name}` (the sets are {sets}){}",
+            did_you_mean(name, names)
+        ))
+    })
 }
 
 impl fmt::Display for Set {

@@ -13,10 +13,14 @@ mod dry_run;
 mod effect;
 mod error;
 mod explain;
+#[doc(hidden)]
+pub mod failure;
 mod host;
 mod in_force;
 pub mod kubelet;
 mod lint;
+#[doc(hidden)]
+pub mod machine;
 mod matching;
 pub mod metrics;
 pub mod patch;

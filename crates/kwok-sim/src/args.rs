@@ -11,10 +11,12 @@ use kwok_api::config::{self, Config};
 use kwok_api::flags::{Flags, OrEmpty, given, listed};
 use kwok_api::kubelet_step::Wait;
 use kwok_api::{Error, ErrorKind, KwokConfiguration, KwokOptions};
+use kwok_engine::builtin::{Named, Set};
 
 use crate::configuration::Configuration;
 use crate::logging::Verbosity;
 use crate::server_args::ServerArgs;
+use crate::settings::Cloud;
 
 /// The simulator's command line.
 #[derive(Clone, Debug, clap::Args)]
@@ -35,9 +37,9 @@ pub struct Args {
 
     #[command(flatten)]
     options: Flags<KwokOptions>,
-    /// Built-in stage sets to add: node, kubelet, fast, heartbeat, general, chaos, volume
+    /// Built-in stage sets to add: node, kubelet, fast, heartbeat, general, chaos, volume, cloud
     #[arg(long, value_name = "SET", value_delimiter = ',')]
-    stages: Vec<OrEmpty<kwok_engine::builtin::Set>>,
+    stages: Vec<OrEmpty<Named>>,
     /// How long a Job's pods run under the kubelet model: a duration, a range such as 10s..2m, or never [default: 0s]
     #[arg(long, value_name = "DURATION")]
     job_run_for: Option<OrEmpty<Wait>>,
@@ -108,7 +110,12 @@ impl Args {
             true => Configuration::for_cluster(options, documents, identity)?,
             false => Configuration::new(options, documents, identity)?,
         };
-        configuration.selection.sets = listed(&self.stages);
+        let sets = listed(&self.stages);
+        configuration.selection.sets = Named::sets(&sets);
+        configuration.settings.cloud = Cloud {
+            whole: sets.contains(&Named::Cloud),
+            volume_set: sets.contains(&Named::Stages(Set::Volume)),
+        };
         configuration.settings.job_run_for = given(&self.job_run_for).unwrap_or_default();
         configuration.settings.not_ready_after = self.not_ready_after;
         Ok(configuration)

@@ -97,6 +97,16 @@ impl Configuration {
         self.settings.manages_everything()
     }
 
+    /// Whether it plays this node, unless another simulator has the node's lease.
+    pub fn selects(&self, node: &serde_json::Value) -> bool {
+        self.settings.selection.selects(node) && !self.settings.disregards(node)
+    }
+
+    /// `--stages cloud`.
+    pub fn has_cloud(&self) -> bool {
+        self.settings.cloud.whole
+    }
+
     /// The holder and duration of node leases, if any are kept.
     pub fn leases(&self) -> Option<(&str, Duration)> {
         let leases = self.settings.leases.as_ref()?;

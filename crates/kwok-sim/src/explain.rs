@@ -15,6 +15,9 @@ pub struct Explanation {
     pub busy: bool,
     pub waiting: Option<WaitingStage>,
     pub kubelet_waits_for: Option<String>,
+    /// What a failure, a boot or the cloud waits for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits_for: Vec<String>,
     /// When the simulator looks at the object again, unless it changes first.
     pub next_look: Option<Timestamp>,
     pub last_error: Option<LastError>,

@@ -5,6 +5,7 @@
 //! `leases` and `events` work beside them, and [`offline`] runs one controller with no cluster.
 
 mod addresses;
+mod agents;
 mod args;
 mod clock;
 mod configuration;

@@ -2,7 +2,7 @@
 
 use kwok_api::config::Config;
 use kwok_api::{Diagnostic, KwokConfiguration, KwokOptions, yaml};
-use kwok_engine::builtin::Set;
+use kwok_engine::builtin::{Named, Set};
 use kwok_engine::{Selection, in_force};
 use serde_json::{Value, json};
 
@@ -151,6 +151,22 @@ pub fn install(image: &str, sets: &[Set]) -> Result<Vec<Value>, Diagnostic> {
             .iter()
             .map(|stage| stage.document().value.clone()),
     );
+    Ok(objects)
+}
+
+/// As [`install`], for whatever `--stages` takes.
+#[doc(hidden)]
+pub fn install_named(image: &str, names: &[Named]) -> Result<Vec<Value>, Diagnostic> {
+    let mut objects = install(image, &Named::sets(names))?;
+    if names.contains(&Named::Cloud) {
+        for object in &mut objects {
+            let args = object.pointer_mut("/spec/template/spec/containers/0/args");
+            if let Some(Value::Array(args)) = args {
+                args.push("--stages=cloud".into());
+            }
+        }
+        objects.extend(Named::Cloud.objects()?.into_iter().map(|it| it.value));
+    }
     Ok(objects)
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Node {
     /// Every address that it shows, each once.
     addresses: Vec<IpAddr>,
     pub pod_blocks: Vec<IpNet>,
+    /// The names of the volumes that are attached to it.
+    pub volumes: Box<[Box<str>]>,
     pub state: NodeState,
 }
 
@@ -43,6 +45,9 @@ impl Node {
             has_internal_ip: addresses::internal_ip(node).is_some(),
             addresses: shown,
             pod_blocks: addresses::pod_blocks(node).collect(),
+            volumes: (object::items(&node["status"]["volumesAttached"]).iter())
+                .map(|volume| object::text(&volume["name"]).into())
+                .collect(),
             state: NodeState::of(node),
         }
     }
@@ -54,6 +59,7 @@ pub(crate) enum News {
     /// It shuts down or reboots.
     StopsPods,
     Resized,
+    VolumesChanged,
 }
 
 /// Who holds a node's lease.
@@ -186,17 +192,14 @@ impl Nodes {
                  give this instance a --cidr that no other uses"
             );
         }
-        let news =
-            known
-                .as_ref()
-                .and_then(|known| match node.state.stops_pods_since(&known.state) {
-                    true => Some(News::StopsPods),
-                    false => node
-                        .state
-                        .resized_since(&known.state)
-                        .then_some(News::Resized),
-                });
-        if let Some(news) = news {
+        let news = known.iter().flat_map(|known| {
+            [
+                (node.state.stops_pods_since(&known.state)).then_some(News::StopsPods),
+                (node.state.resized_since(&known.state)).then_some(News::Resized),
+                (node.volumes != known.volumes).then_some(News::VolumesChanged),
+            ]
+        });
+        for news in news.flatten() {
             (table.news_listeners).retain(|listener| listener.send((name.clone(), news)).is_ok());
         }
         let noticeable = known.is_none_or(|known| {

@@ -38,8 +38,18 @@ pub(crate) struct LeaseSettings {
     pub parallelism: usize,
 }
 
+/// How much of a cloud the simulator plays.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cloud {
+    /// `--stages cloud`.
+    pub whole: bool,
+    /// `--stages volume`, whose provisioner may be named by other classes than its stages know.
+    pub volume_set: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
+    pub cloud: Cloud,
     pub selection: NodeSelection,
     disregarded: Selectors,
     pub endpoint: Endpoint,
@@ -113,6 +123,7 @@ impl Settings {
             )));
         }
         Ok(Self {
+            cloud: Cloud::default(),
             selection: NodeSelection::new(options)?,
             disregarded: Selectors::new(
                 "--disregard-status",

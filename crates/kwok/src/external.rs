@@ -8,7 +8,8 @@ use kwok_client::Client;
 use crate::Result;
 use crate::environment::Environment;
 
-/// Any cluster, whoever made it. It can be [scaled](Self::scale) and [exported](Self::export).
+/// Any cluster, whoever made it. It can be [scaled](Self::scale) and [exported](Self::export), and
+/// its simulated nodes and their pods can [fail](Self::fail).
 #[derive(Clone, Debug)]
 pub struct ExternalCluster {
     pub(crate) environment: Environment,

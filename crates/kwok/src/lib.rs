@@ -35,6 +35,7 @@ mod cluster;
 mod create;
 mod environment;
 mod external;
+mod failure;
 #[doc(hidden)]
 pub mod internal;
 mod launcher;
@@ -48,7 +49,10 @@ pub use cluster::Cluster;
 pub use create::ClusterBuilder;
 pub use environment::Environment;
 pub use external::ExternalCluster;
+pub use failure::{Failure, Heal, Hit};
 pub use kwok_api::{Error, ErrorKind};
+#[doc(inline)]
+pub use kwok_engine::failure::FailureKind;
 pub use scale::{Scale, Scaled};
 pub use snapshot::{Export, Restored, Saved, Snapshot};
 pub use status::{Component, Status};

@@ -273,7 +273,8 @@ async fn anticipate(
             ip: simulator.node_ip.clone(),
             port: simulator.node_port,
         };
-        options.ready_nodes = ReadyNodes::new(&stages, address);
+        let in_cloud = simulation.configuration.has_cloud();
+        options.ready_nodes = ReadyNodes::new(&stages, address).map(|it| it.in_cloud(in_cloud));
     }
     let of_pods = of_kind("Pod");
     let sets = || of_pods.stages().iter().map(|stage| stage.builtin_set());

@@ -11,6 +11,7 @@ use kwok_api::{Document, Error};
 use kwok_client::{Client, Request, Resource};
 use kwok_cluster::names::SIMULATOR;
 use kwok_cluster::{Cluster, Layout};
+use kwok_engine::builtin::Named;
 use kwok_engine::{InForce, ResourceRef, Stage};
 use kwok_load::{Direct, LeaseTerms};
 use kwok_sim::{Args, Configuration};
@@ -47,7 +48,8 @@ pub(crate) fn prepare(planned: &Configuration, reporter: &Reporter) -> Result<Ve
     let kinds: BTreeSet<&str> = live_kinds.chain(["Stage"]).collect();
     let crds = kinds.into_iter().filter_map(kwok_sim::manifests::crd);
     let mut manifests: Vec<Value> = crds.collect();
-    for set in &planned.selection.sets {
+    let sets = planned.selection.sets.iter().copied().map(Named::Stages);
+    for set in sets.chain(planned.has_cloud().then_some(Named::Cloud)) {
         manifests.extend(set.objects()?.into_iter().map(|document| document.value));
     }
     Ok(manifests)

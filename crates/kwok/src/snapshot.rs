@@ -24,6 +24,7 @@ pub struct Snapshot {
     filter: Vec<String>,
     direct: bool,
     replace: bool,
+    as_saved: bool,
 }
 
 /// A YAML file of any cluster's objects, which [`Snapshot::yaml`] can restore. As `kwokctl snapshot export`.
@@ -84,6 +85,7 @@ impl Snapshot {
             filter: Vec::new(),
             direct: false,
             replace: false,
+            as_saved: false,
         }
     }
 
@@ -103,6 +105,13 @@ impl Snapshot {
     /// such as a finished Job.
     pub fn replace(mut self) -> Self {
         self.replace = true;
+        self
+    }
+
+    /// After a YAML snapshot's restore, its pods and unhealthy nodes keep their saved status until
+    /// they are [healed](Cluster::heal).
+    pub fn as_saved(mut self) -> Self {
+        self.as_saved = true;
         self
     }
 
@@ -132,6 +141,7 @@ impl Snapshot {
         let message = match (self.is_etcd, self.direct, self.replace) {
             (true, true, _) => "--direct needs --format k8s",
             (true, _, true) => "--replace needs --format k8s; an etcd snapshot replaces everything",
+            (true, ..) if self.as_saved => "--as-saved needs --format k8s",
             _ => return Ok(()),
         };
         Err(Error::of(ErrorKind::Input, message))
@@ -241,6 +251,7 @@ impl Cluster {
         let mut settings = RestoreSettings::default();
         settings.filter.clone_from(&snapshot.filter);
         settings.replace = snapshot.replace;
+        settings.as_saved = snapshot.as_saved;
         let (_hold, offset) = self.hold_clock()?;
         let archive = snapshot.read(&self.environment, offset).await?;
         if snapshot.direct {

@@ -18,9 +18,7 @@ pub(super) fn outage_example(cluster: &Cluster) {
             .unwrap(),
     );
 
-    scene
-        .kubectl("annotate node node-000000 kwok.sim/kubelet=stopped")
-        .ok();
+    cluster.kwokctl("fail node node-000000").ok();
     scene.first(victim, "its eviction", |seen| is_terminating(&seen.pod));
     assert!(
         scene
@@ -34,9 +32,7 @@ pub(super) fn outage_example(cluster: &Cluster) {
         "{stranded:?}"
     );
 
-    scene
-        .kubectl("annotate node node-000000 kwok.sim/kubelet-")
-        .ok();
+    cluster.kwokctl("heal node node-000000").ok();
     let status = &scene
         .first(victim, "its removal", |seen| seen.is_deleted)
         .pod["status"];

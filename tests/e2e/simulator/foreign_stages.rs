@@ -65,6 +65,15 @@ fn our_general_and_volume_sets_work_live() {
     });
     cluster.kubectl("delete pvc data").ok();
     cluster.wait_gone(&volume);
+    crate::cloud::volumes::a_class_that_waits_for_its_pod_binds(&cluster);
+
+    create_node(&cluster, "staged", &json!({}));
+    create_pod(&cluster, &pod("staged", "staged", "plain"));
+    let refusal = cluster.kwokctl("fail pod staged --as oom").fails();
+    assert!(refusal.contains("not from the kubelet model"), "{refusal}");
+    cluster.wait_for(&pod_path("staged"), "no trace of it", |pod| {
+        pod["metadata"]["annotations"].is_null()
+    });
 }
 
 const KUBEVIRT: &str = "

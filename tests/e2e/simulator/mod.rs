@@ -1,5 +1,6 @@
 //! The simulator's promises about stages, on a real apiserver.
 
+mod cloud;
 mod faulty_network;
 mod foreign_stages;
 mod lifecycle;

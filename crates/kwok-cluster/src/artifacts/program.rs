@@ -96,6 +96,20 @@ impl Program {
         image: Some(("docker.io/prom", "prometheus:v{n}")),
         variable: "KWOK_PROMETHEUS_BINARY",
     };
+    /// For the tests of the example chart.
+    #[doc(hidden)]
+    pub const HELM: Self = Self {
+        name: "helm",
+        version_args: &["version"],
+        fit: Fit::From(3, 14),
+        release_prefix: "https://get.helm.sh",
+        release_file: "helm-v{n}-{os}-{arch}.tar.gz",
+        checksum_file: "{file}.sha256sum",
+        companions: &[],
+        conda_package: "kubernetes-helm",
+        image: None,
+        variable: "KWOK_HELM_BINARY",
+    };
 
     /// Never downloaded unless the user names a location: kwokctl has it built in.
     pub const SIMULATOR: Self = Self {

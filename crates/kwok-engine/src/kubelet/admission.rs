@@ -68,6 +68,16 @@ pub(super) fn is_rejected_and_deleted(pod: &Pod<'_>) -> bool {
         && !items(&pod.metadata["finalizers"]).is_empty()
 }
 
+/// Whether a kubelet admits and keeps the pod under any pressure.
+pub(crate) fn is_critical(pod: &Value) -> bool {
+    super::mirror::is_mirror(pod) || pod["spec"]["priority"].as_i64() >= Some(CRITICAL_PRIORITY)
+}
+
+/// Whether a resource is one that a device plugin or an administrator adds, such as a GPU.
+pub(crate) fn is_extended(resource: &str) -> bool {
+    resource.contains('/') && !resource.contains("kubernetes.io/")
+}
+
 fn under_pressure(pod: &Pod<'_>) -> Option<Refusal> {
     let conditions = match (pod.failures.pressure.memory, pod.failures.pressure.disk) {
         (false, false) => return None,
@@ -82,8 +92,7 @@ fn under_pressure(pod: &Pod<'_>) -> Option<Refusal> {
             "MemoryPressure"
         }
     };
-    let is_critical = pod.is_mirror() || pod.spec["priority"].as_i64() >= Some(CRITICAL_PRIORITY);
-    (!is_critical).then(|| {
+    (!is_critical(pod.input.pod)).then(|| {
         (
             "Evicted".into(),
             format!("The node had condition: [{conditions}]. "),
@@ -155,8 +164,9 @@ fn too_large(pod: &Pod<'_>, allocatable: &Resources, used: &Resources) -> Option
     Resources::requests(pod.input.pod)
         .amounts()
         .find_map(|(name, requested)| {
-            let is_extended = name.contains('/') && !name.contains("kubernetes.io/");
-            let capacity = allocatable.get(name).or((!is_extended).then_some(0))?;
+            let capacity = allocatable
+                .get(name)
+                .or((!is_extended(name)).then_some(0))?;
             let shortage = shortage(name, requested, used.get(name).unwrap_or(0), capacity)?;
             Some((format!("OutOf{name}"), shortage))
         })

@@ -73,7 +73,7 @@ fn obstacle(pod: &Pod<'_>, container: &Container<'_>, due: Nanos) -> Option<Obst
         None => {}
     }
     match sources::of_environment(pod, container.spec) {
-        Some(Lack::Unknown) => return Some(Obstacle::Unknown),
+        Some(Lack::Unknown | Lack::Unattached) => return Some(Obstacle::Unknown),
         Some(Lack::Missing(message)) => return shown(CONFIG_ERROR, message),
         None => {}
     }

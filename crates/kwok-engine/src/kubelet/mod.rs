@@ -10,7 +10,7 @@ mod behaviour;
 mod clock;
 mod conditions;
 mod container;
-mod draw;
+pub(crate) mod draw;
 mod eviction;
 mod image;
 mod kill;
@@ -39,6 +39,7 @@ use serde_json::Value;
 
 #[doc(hidden)]
 pub use self::admission::tolerates;
+pub(crate) use self::admission::{is_critical, is_extended};
 pub use self::clock::Memory;
 #[doc(hidden)]
 pub use self::mirror::{is_mirror, next_mirror};

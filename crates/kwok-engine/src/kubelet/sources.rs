@@ -13,6 +13,8 @@ const ROOT_CA: &str = "kube-root-ca.crt";
 pub(super) enum Lack {
     /// An answer is still to come.
     Unknown,
+    /// Usual for a moment. If it lasts, the controller manager sends the event.
+    Unattached,
     /// In the kubelet's words.
     Missing(String),
 }
@@ -125,6 +127,7 @@ fn of_volume(pod: &Pod<'_>, volume: &Value) -> Option<Lack> {
     let key = need.key.unwrap_or_default();
     let cause = match (need.source, found) {
         (_, Found::NotYet) => return Some(Lack::Unknown),
+        (_, Found::Unattached) => return Some(Lack::Unattached),
         (Source::Claim, Found::Unbound) => "PVC is not bound".to_owned(),
         (Source::Claim, _) => format!("failed to fetch PVC from API server: {}", not_found(need)),
         (Source::ConfigMap, Found::NoKey) => {
@@ -166,6 +169,9 @@ pub(super) fn mount_volumes(pod: &mut Pod<'_>) -> bool {
             Lack::Unknown => pod
                 .notes
                 .expect(NEVER, || format!("the source of volume {name} to be read")),
+            Lack::Unattached => pod.notes.expect(NEVER, || {
+                format!("volume {name} to be attached to its node; `kubectl get volumeattachments` shows where it is")
+            }),
             Lack::Missing(message) => {
                 pod.notes
                     .expect(NEVER, || format!("volume {name}: {message}"));

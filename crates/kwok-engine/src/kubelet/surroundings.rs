@@ -53,6 +53,8 @@ pub enum Found {
     NoObject,
     NoKey,
     Unbound,
+    /// A claim's volume has yet to be attached to the pod's node.
+    Unattached,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use kwok_engine::{Effect, Host, InForce, ResourceRef, Stage, StageSet, Subject, kubelet, patch};
+use kwok_engine::{
+    Effect, Host, InForce, ResourceRef, Stage, StageSet, Subject, kubelet, machine, patch,
+};
 use serde_json::Value;
 
 use crate::Error;
@@ -20,6 +22,7 @@ pub struct SimulatorAddress {
 pub struct ReadyNodes {
     stages: StageSet,
     address: SimulatorAddress,
+    in_cloud: bool,
 }
 
 impl ReadyNodes {
@@ -27,16 +30,29 @@ impl ReadyNodes {
     pub fn new(in_force: &InForce, address: SimulatorAddress) -> Option<Self> {
         let stages = in_force.of_kind(&ResourceRef::new("v1", "Node"));
         let is_builtin = |stage: &Arc<Stage>| stage.builtin_set().is_some();
-        stages
-            .stages()
-            .iter()
-            .all(is_builtin)
-            .then_some(Self { stages, address })
+        stages.stages().iter().all(is_builtin).then_some(Self {
+            stages,
+            address,
+            in_cloud: false,
+        })
+    }
+
+    /// Whether nodes also get their zone and the like, so that no pod is scheduled without.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_cloud(self, in_cloud: bool) -> Self {
+        Self { in_cloud, ..self }
     }
 
     /// Applies `node-initialize` to a node that it alone matches. Leaves other objects as they are.
     pub(super) fn initialize(&self, node: &mut Value, now: Timestamp) -> Result<(), Error> {
-        if !ResourceRef::of(node).is_node() || kubelet::is_stopped(node) {
+        if !ResourceRef::of(node).is_node() {
+            return Ok(());
+        }
+        if self.in_cloud {
+            machine::add_missing_facts(node);
+        }
+        if kubelet::is_stopped(node) || machine::boot_time(node).is_some() {
             return Ok(());
         }
         let failed = |error: &dyn std::fmt::Display| {

@@ -73,6 +73,7 @@ pub async fn restore(
         filter: &options.filter,
         direct: options.direct.as_ref(),
         replace: false,
+        as_saved: false,
     };
     let report = with_progress(progress, |reporter| async move {
         restore::run(client, archive, choices, &reporter).await

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kwok_engine::Stage;
@@ -12,6 +13,7 @@ pub(super) enum Due {
     Kubelet(Outcome),
     /// The simulator's own corrections.
     Repair(Vec<Step>),
+    Agent(AgentTurn, Vec<Step>),
     Later(Timestamp),
     /// Nothing for now, but its node is likely to change that soon, so keep the object.
     Parked,
@@ -22,8 +24,17 @@ pub(super) enum Due {
 pub(super) enum Actor {
     Stage(Arc<Stage>),
     Kubelet(Option<Memory>),
+    Agent(AgentTurn),
     /// A repair, or just a read.
     Simulator,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct AgentTurn {
+    /// Its position among the kind's agents.
+    pub agent: usize,
+    /// How long it then rests, unless the object changes.
+    pub pause: Duration,
 }
 
 /// The kubelet model's name in a timeline.

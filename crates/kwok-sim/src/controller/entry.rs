@@ -56,6 +56,8 @@ pub(super) struct Activity {
     pub throttled: bool,
     /// How often the simulator has corrected its addresses.
     pub repairs: u32,
+    /// The agents that have had their turn on this version, and when each gets another.
+    pub resting: Vec<(usize, Timestamp)>,
     pub last_error: Option<(Timestamp, String)>,
 }
 

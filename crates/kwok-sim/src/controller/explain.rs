@@ -2,6 +2,7 @@
 
 use kwok_api::object;
 use kwok_engine::Subject;
+use kwok_engine::failure::FAILING;
 use serde_json::Value;
 
 use super::Controller;
@@ -13,6 +14,7 @@ use crate::nodes::Management;
 impl Controller {
     pub(super) fn explain(&mut self, object: &Value) -> Explanation {
         let key = object::key(object);
+        let intents = self.intents(&key, object, self.context.clock.now());
         let entry = self
             .entries
             .get(key.as_str())
@@ -25,6 +27,7 @@ impl Controller {
             },
             other => Explanation::unmanaged(self.kind.why_unmanaged(object, other.flatten())),
         };
+        explanation.waits_for = intents.into_iter().map(|(_, it)| it.waits_for).collect();
         explanation.stages = self
             .in_force
             .explain(&Subject::new(object), self.context.clock.now());
@@ -33,7 +36,9 @@ impl Controller {
             .managed
             .then(|| self.kind.rule(&key, object, now));
         if let Some(reason) = ruling.and_then(|ruling| ruling.waiting_for) {
-            explanation.kubelet_waits_for = Some(reason.to_owned());
+            // A failure's annotations are for `kwokctl heal` to remove.
+            let is_failing = object::annotation(object, FAILING).is_some();
+            explanation.kubelet_waits_for = (!is_failing).then(|| reason.to_owned());
         } else if explanation.managed {
             // Worked out afresh, since nothing is kept for a settled pod.
             let held = entry

@@ -6,6 +6,7 @@ mod due;
 mod entry;
 mod explain;
 mod host;
+mod intents;
 mod plays;
 mod throttle;
 mod turn;
@@ -27,6 +28,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use self::entry::{Budget, Entry, Work};
 use self::plays::Played;
 use self::throttle::Throttle;
+use crate::agents::{self, Agent};
 use crate::context::Context;
 use crate::explain::Explanation;
 use crate::kinds::{self, Kind};
@@ -54,6 +56,7 @@ pub(crate) struct Controller {
     reader: Arc<Reader>,
     resource: ResourceRef,
     kind: Box<dyn Kind>,
+    agents: Vec<Box<dyn Agent>>,
     in_force: StageSet,
     /// Those in force, less the suspended ones.
     stages: StageSet,
@@ -93,6 +96,7 @@ impl Controller {
         let (inbox, woken) = mpsc::unbounded_channel();
         Self {
             slots: Arc::new(Semaphore::new(kind.parallelism())),
+            agents: agents::of(&resource, &context.settings),
             context,
             reader,
             resource,

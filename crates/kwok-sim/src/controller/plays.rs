@@ -90,6 +90,10 @@ impl Controller {
                 (self.context).to_timeline(|timeline| timeline.turn("simulator", Vec::new()));
                 (Actor::Simulator, steps)
             }
+            Due::Agent(turn, steps) => {
+                (self.context).to_timeline(|timeline| timeline.turn("simulator", Vec::new()));
+                (Actor::Agent(turn), steps)
+            }
             Due::Later(_) | Due::Parked | Due::Nothing => (Actor::Simulator, Vec::new()),
         };
         activity.throttled = false;
@@ -267,6 +271,10 @@ impl Controller {
                 let message = match &actor {
                     Actor::Stage(stage) => format!("stage {}: {reason}", stage.name()),
                     Actor::Kubelet(_) => format!("kubelet model: {reason}"),
+                    Actor::Agent(turn) => {
+                        activity.resting.push((turn.agent, retry));
+                        reason.to_string()
+                    }
                     Actor::Simulator => {
                         activity.not_before = Some(retry);
                         reason.to_string()
@@ -291,6 +299,10 @@ impl Controller {
         match actor {
             Actor::Stage(_) => activity.schedule.stage_ran(changed),
             Actor::Kubelet(memory) => activity.schedule.kubelet_wrote(memory, changed),
+            Actor::Agent(turn) if activity.failures == 0 => {
+                activity.resting.push((turn.agent, clock.after(turn.pause)));
+            }
+            Actor::Agent(_) => {}
             Actor::Simulator => activity.repairs += 1,
         }
         Some(object)

@@ -104,7 +104,9 @@ impl Controller {
             activity.awaited = None;
             activity.schedule.object_changed();
         }
-        let mut due = self.find_due(key, &object, &mut activity, now);
+        let mut due = self.agents_first(key, &object, &mut activity, |this, activity| {
+            this.find_due(key, &object, activity, now)
+        });
         if let Due::Stage(stage) = &due
             && !activity.throttled
             && let Some(booked) = self.throttle.book(stage.name(), now)
@@ -113,7 +115,10 @@ impl Controller {
             activity.not_before = Some(booked);
         }
         if let Some(not_before) = activity.not_before.filter(|moment| *moment > now)
-            && matches!(due, Due::Stage(_) | Due::Kubelet(_) | Due::Repair(_))
+            && matches!(
+                due,
+                Due::Stage(_) | Due::Kubelet(_) | Due::Repair(_) | Due::Agent(..)
+            )
         {
             due = Due::Later(not_before);
         }

@@ -129,8 +129,10 @@ impl Controller {
                 }
                 activity.schedule.object_changed();
                 activity.not_before = None;
+                activity.resting.clear();
             }
         }
+        (self.agents.iter_mut()).for_each(|agent| agent.observe(key, object));
         for other in self.kind.observe(key, object) {
             self.enqueue(&other, self.context.clock.now());
         }
@@ -144,5 +146,6 @@ impl Controller {
         };
         self.timers.cancel(&key);
         self.kind.forget(&key);
+        self.agents.iter_mut().for_each(|agent| agent.forget(&key));
     }
 }

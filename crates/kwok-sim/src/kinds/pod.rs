@@ -253,6 +253,10 @@ impl Kind for PodKind {
                     self.woken.extend(live.cloned().collect::<Vec<_>>());
                 }
                 News::Resized => self.room_changed(&node),
+                News::VolumesChanged => {
+                    let asking = (self.keys_on(&node)).filter(|key| self.sources.is_asked_by(key));
+                    self.woken.extend(asking.cloned().collect::<Vec<_>>());
+                }
             }
         }
         self.sources.poll(cx, &mut self.woken);
@@ -277,7 +281,8 @@ impl Kind for PodKind {
         let (this, has_asked) = (RefCell::new(&mut *self), Cell::new(false));
         let look_up = |need: Need<'_>| {
             has_asked.set(true);
-            this.borrow_mut().sources.look_up(key, need)
+            let attached = node.as_ref().map_or(&[][..], |node| &node.volumes);
+            this.borrow_mut().sources.look_up(key, need, attached)
         };
         let around = Surroundings {
             node: node.as_ref().map(|node| &node.state),

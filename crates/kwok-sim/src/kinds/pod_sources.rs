@@ -15,6 +15,7 @@ use kwok_client::{Error, MissingRight, Request, Resource, Update};
 use kwok_engine::kubelet::{Found, Need, Source};
 use serde_json::Value;
 
+use crate::agents;
 use crate::context::Context;
 use crate::reader::named;
 
@@ -33,6 +34,8 @@ struct Subject {
 enum Answer {
     Absent,
     Unbound,
+    /// A claim whose volume must be attached, with the name under which a node then lists it.
+    Attachable(Box<str>),
     /// With the keys of its data, where they are known.
     Present(Option<Arc<[String]>>),
 }
@@ -86,7 +89,8 @@ impl Sources {
     }
 
     /// What is known so far. [`Self::poll`] names the pod when that changes.
-    pub(super) fn look_up(&mut self, pod: &str, need: Need<'_>) -> Found {
+    /// `attached` are the volumes of its node.
+    pub(super) fn look_up(&mut self, pod: &str, need: Need<'_>, attached: &[Box<str>]) -> Found {
         let subject = Subject {
             source: need.source,
             key: object::join_key(object::split_key(pod).0, need.name),
@@ -103,6 +107,10 @@ impl Sources {
             (None, _) => return Found::NotYet,
             (Some(Answer::Absent), _) => Found::NoObject,
             (Some(Answer::Unbound), _) => Found::Unbound,
+            (Some(Answer::Attachable(volume)), _) if attached.contains(volume) => {
+                return Found::Yes;
+            }
+            (Some(Answer::Attachable(_)), _) => return Found::Unattached,
             (Some(Answer::Present(Some(keys))), Some(key)) if !keys.iter().any(|it| it == key) => {
                 Found::NoKey
             }
@@ -114,6 +122,10 @@ impl Sources {
             self.watches.entry(need.source).or_insert_with(watch).0 += 1;
         }
         found
+    }
+
+    pub(super) fn is_asked_by(&self, pod: &str) -> bool {
+        self.of_pod.contains_key(pod)
     }
 
     /// The pod needs nothing any more.
@@ -277,12 +289,10 @@ async fn fetch(context: &Context, subject: &Subject) -> Result<Option<Value>, Er
 
 /// What may not be read counts as present. An error is worth another try.
 async fn read(context: &Context, subject: &Subject) -> Result<Answer, Error> {
-    let found = match fetch(context, subject).await {
-        Ok(Some(found)) => found,
-        Ok(None) => return Ok(Answer::Absent),
+    match examine(context, subject).await {
         Err(error) if error.is_transient() => {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-            return Err(error);
+            Err(error)
         }
         Err(error) => {
             const WHAT: &str = "Strict pods start without a look at what they need";
@@ -290,11 +300,22 @@ async fn read(context: &Context, subject: &Subject) -> Result<Answer, Error> {
                 Some(right) => context.stats.name_missing_right(WHAT, &right),
                 None => tracing::warn!(%error, "{WHAT}"),
             }
-            return Ok(Answer::Present(None));
+            Ok(Answer::Present(None))
         }
+        answer => answer,
+    }
+}
+
+async fn examine(context: &Context, subject: &Subject) -> Result<Answer, Error> {
+    let Some(found) = fetch(context, subject).await? else {
+        return Ok(Answer::Absent);
     };
-    if subject.source == Source::Claim && object::phase(&found) != "Bound" {
-        return Ok(Answer::Unbound);
+    if subject.source == Source::Claim {
+        if object::phase(&found) != "Bound" {
+            return Ok(Answer::Unbound);
+        }
+        let volume = agents::name_when_attached(context, &found).await?;
+        return Ok(volume.map_or(Answer::Present(None), |it| Answer::Attachable(it.into())));
     }
     let maps = [&found["data"], &found["binaryData"]]
         .into_iter()

@@ -5,11 +5,13 @@
 //! continues through other people's edits, unless they change the phase or begin a deletion.
 
 mod apply;
+mod errand;
 mod lost_reply;
 mod refusal;
 mod step;
 mod write;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +22,7 @@ use kwok_engine::{Stage, StageSet, Subject};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
+use self::errand::Errand;
 pub(crate) use self::refusal::Refusal;
 pub(crate) use self::step::Step;
 pub(crate) use self::write::Write;
@@ -111,13 +114,14 @@ impl Play {
     pub(crate) async fn run(mut self, steps: Vec<Step>) -> Finish {
         self.may_postpone = steps
             .iter()
-            .filter(|step| matches!(step, Step::Write(_) | Step::Apply(_)))
+            .filter(|step| matches!(step, Step::Write(_) | Step::Apply(_) | Step::Errand(_)))
             .count()
             == 1;
         // Events wait for the first write, so that a play which turns out to be outdated leaves no trace.
         let mut events = Vec::new();
         let mut halt = None;
-        for step in steps {
+        let mut steps = VecDeque::from(steps);
+        while let Some(step) = steps.pop_front() {
             self.failures = 0;
             let effect = self.context.observer.as_ref().and_then(|_| step.effect());
             let result = match step {
@@ -133,6 +137,11 @@ impl Play {
                 Step::Write(write) => self.write(&write).await,
                 Step::Apply(apply) => self.apply(apply).await,
                 Step::WithoutNode(name) => self.confirm_absent(&name).await,
+                Step::Errand(errand) => self.run_errand(&errand).await.map(|next| {
+                    next.into_iter()
+                        .rev()
+                        .for_each(|step| steps.push_front(step));
+                }),
             };
             halt = result.err();
             if let Some(effect) = effect.filter(|_| halt.is_none()) {
@@ -305,6 +314,15 @@ impl Play {
         match MissingRight::named_in(&error.to_string()) {
             Some(right) => self.context.stats.name_missing_right(WHAT, &right),
             None => tracing::info!(%error, "{WHAT}"),
+        }
+    }
+
+    async fn run_errand(&mut self, errand: &Errand<Vec<Step>>) -> Result<Vec<Step>, Halt> {
+        loop {
+            match errand.run(&self.context, &self.object).await {
+                Err(error) if is_retryable(&error) => self.pause(&error).await?,
+                next => return Ok(next.map_err(Refusal::Errand)?),
+            }
         }
     }
 

@@ -14,6 +14,8 @@ pub(crate) enum Refusal {
     Write(Error),
     #[error("cannot read the object again: {0}")]
     Read(Error),
+    #[error("the apiserver refused a request about another object: {0}")]
+    Errand(Error),
     #[error("cannot apply a {0}: the cluster does not serve it")]
     NotServed(ResourceRef),
     #[error("cannot apply a {0}: {1}")]
@@ -39,6 +41,7 @@ impl Refusal {
         match self {
             Self::Write(error)
             | Self::Read(error)
+            | Self::Errand(error)
             | Self::Discovery(_, error)
             | Self::Apply { error, .. } => MissingRight::named_in(&error.to_string()),
             Self::Patch(_) | Self::NoSubresource(_) | Self::NotServed(_) => None,

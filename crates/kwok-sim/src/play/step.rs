@@ -1,6 +1,11 @@
-use kwok_engine::{Apply, Effect, timeline};
+use std::sync::Arc;
 
+use kwok_engine::{Apply, Effect, timeline};
+use serde_json::Value;
+
+use super::errand::Errand;
 use super::write::Write;
+use crate::context::Context;
 use crate::events::Event;
 
 #[derive(Debug)]
@@ -12,9 +17,18 @@ pub(crate) enum Step {
     WithoutNode(String),
     /// Creates this object, in the place of the one that the play has deleted.
     Successor(serde_json::Value),
+    /// Gives the steps that come next.
+    Errand(Errand<Vec<Step>>),
 }
 
 impl Step {
+    pub(crate) fn errand<F>(run: impl Fn(Arc<Context>, Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<Self>, kwok_client::Error>> + Send + 'static,
+    {
+        Self::Errand(Errand::new(run))
+    }
+
     /// As a timeline tells it.
     pub(crate) fn effect(&self) -> Option<Effect> {
         Some(match self {
@@ -24,7 +38,7 @@ impl Step {
             Self::Write(Write::Delete | Write::KubeletDelete) => Effect::Delete,
             Self::Write(Write::KubeletStatus(_)) => timeline::status_write(),
             Self::Apply(apply) => Effect::Apply(apply.clone()),
-            Self::WithoutNode(_) | Self::Successor(_) => return None,
+            Self::WithoutNode(_) | Self::Successor(_) | Self::Errand(_) => return None,
         })
     }
 }

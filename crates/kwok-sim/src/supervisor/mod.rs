@@ -17,6 +17,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use self::stage_objects::StageObjects;
+use crate::agents;
 use crate::context::Context;
 use crate::controller::{Command, Controller, HealthReports};
 use crate::explain::Explanation;
@@ -104,6 +105,9 @@ impl Supervisor {
         let mut wanted = stages.by_kind();
         for resource in kinds::essential() {
             let kind = ResourceRef::new(&resource.api_version, &resource.kind);
+            wanted.entry(kind).or_default();
+        }
+        for kind in agents::kinds(&self.context.settings) {
             wanted.entry(kind).or_default();
         }
         running.retain(|kind, _| wanted.contains_key(kind));

@@ -12,5 +12,5 @@ pub use kwok_cluster::{
     ADMIN_GROUP, ADMIN_USER, Access, DEFAULT_NAME, DEFAULT_WAIT, LogMode, REAPER_COMMAND,
 };
 pub use kwok_engine::Stage;
-pub use kwok_engine::builtin::Set;
+pub use kwok_engine::builtin::Named;
 pub use kwok_engine::timeline::{Ending, Scenario, Timeline};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kwok_api::config::{self, Config};
 use kwok_api::kubelet_step::Wait;
 use kwok_api::{Diagnostic, Document, Error, ErrorKind, nearest, yaml};
-use kwok_engine::builtin::Set;
+use kwok_engine::builtin::{Named, Set};
 use kwok_engine::timeline::{Scenario, Timeline};
 use kwok_engine::{InForce, ResourceRef, Selection, Stage};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ pub struct Trial {
 }
 
 impl Planned {
-    pub fn new(environment: &Environment, files: &[PathBuf], sets: &[Set]) -> Result<Self> {
+    pub fn new(environment: &Environment, files: &[PathBuf], sets: &[Named]) -> Result<Self> {
         let config = environment.config()?;
         let mut documents: Vec<Document> = config.of_kind("Stage").cloned().collect();
         for file in files {
@@ -45,7 +45,11 @@ impl Planned {
         let strict = planned.options().strict;
         let (job_run_for, mut selection) = (planned.job_run_for(), planned.selection);
         if !sets.is_empty() {
-            selection.sets = sets.to_vec();
+            selection.sets = Named::sets(sets);
+        }
+        if sets.contains(&Named::Cloud) {
+            let message = "the set cloud has no stages, and acts only on a cluster";
+            environment.reporter.warn(message);
         }
         Ok(Self {
             documents,
@@ -179,7 +183,7 @@ pub async fn in_force(cluster: &Cluster) -> Result<Vec<Arc<Stage>>> {
 
 /// As YAML: a set, else a stage in force, else the first built-in stage of that name.
 pub fn named(name: &str, in_force: &[Arc<Stage>]) -> Result<String> {
-    if let Ok(set) = name.parse::<Set>() {
+    if let Ok(set) = name.parse::<Named>() {
         return Ok(set.text());
     }
     let built_in = Set::ALL
@@ -198,7 +202,7 @@ pub fn named(name: &str, in_force: &[Arc<Stage>]) -> Result<String> {
     }
     let names = documents()
         .map(Document::name)
-        .chain(Set::ALL.map(Set::name));
+        .chain(Named::all().map(|set| set.name()));
     let advice = match nearest(name, names) {
         Some(near) => format!("did you mean `{near}`?"),
         None => "`kwokctl stage list` names them".to_owned(),

@@ -1,7 +1,7 @@
 //! `kwokctl get manifests`
 
 use kwok::Result;
-use kwok::internal::Set;
+use kwok::internal::Named;
 use serde_json::json;
 
 use crate::context::Context;
@@ -13,21 +13,21 @@ pub(crate) struct Args {
     image: String,
     /// Built-in sets to print as Stage objects [default: none; the simulator brings its default stages]
     #[arg(long, value_name = "SET", value_delimiter = ',')]
-    stages: Vec<Set>,
+    stages: Vec<Named>,
     /// The format to print in
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
     output: String,
 }
 
 pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
-    let objects = kwok_sim::manifests::install(&args.image, &args.stages)?;
+    let objects = kwok_sim::manifests::install_named(&args.image, &args.stages)?;
     match args.output.as_str() {
         "json" => context
             .printer
             .json(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
         _ => context.printer.data(kwok_api::yaml::to_stream(&objects)),
     }
-    if !args.stages.is_empty() {
+    if !Named::sets(&args.stages).is_empty() {
         context.printer.info("kubectl accepts Stage objects only once their CRD exists: on a new cluster, apply this twice");
     }
     Ok(())

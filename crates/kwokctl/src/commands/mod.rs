@@ -5,6 +5,7 @@ mod config;
 mod create;
 mod delete;
 mod export;
+mod fail;
 mod get;
 mod logs;
 mod manifests;
@@ -39,6 +40,10 @@ pub(crate) enum Command {
     Get(get::Args),
     /// Bring a set of nodes, pods or other objects to a given size
     Scale(scale::Args),
+    /// Make simulated nodes, or their pods, fail
+    Fail(fail::FailArgs),
+    /// End failures, and let go of what a restore keeps as saved
+    Heal(fail::HealArgs),
     /// Save, restore or export a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
@@ -85,6 +90,8 @@ impl Command {
             Self::Stop(_) => start_stop::stop(context).await,
             Self::Get(args) => get::run(args, context).await,
             Self::Scale(args) => scale::run(args, context).await,
+            Self::Fail(args) => fail::fail(args, context).await,
+            Self::Heal(args) => fail::heal(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
             Self::Time(args) => time::run(args, context).await,
             Self::Config(args) => config::run(args, context),

@@ -50,6 +50,9 @@ pub(crate) struct RestoreArgs {
     /// Delete and make anew what cannot be changed back in place, such as a finished Job; needs --format k8s
     #[arg(long)]
     replace: bool,
+    /// Keep the status of pods and unhealthy nodes as the file has it, until `kwokctl heal`; needs --format k8s
+    #[arg(long)]
+    as_saved: bool,
     /// How long the cluster may take to serve an etcd snapshot before its old data is put back, or to finish deleting a namespace that a YAML snapshot needs [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     wait: Option<Duration>,
@@ -173,6 +176,9 @@ async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
     if args.replace {
         snapshot = snapshot.replace();
     }
+    if args.as_saved {
+        snapshot = snapshot.as_saved();
+    }
     let wait = args.wait.filter(|wait| !wait.is_zero());
     let cluster = context.waiting(wait.unwrap_or(DEFAULT_WAIT))?;
     let (began, printer) = (Instant::now(), &context.printer);
@@ -189,5 +195,11 @@ async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
             began.elapsed()
         ),
     });
+    if args.as_saved {
+        let heal = cluster.command("heal --all");
+        printer.info(format_args!(
+            "Its pods and unhealthy nodes stay as saved until: {heal}"
+        ));
+    }
     Ok(())
 }

@@ -103,6 +103,14 @@ pub(super) fn keep_the_clusters_own(saved: &mut Value, live: &Value) -> Option<&
             note
         }
         ("", "Node") => {
+            // A cloud sets it later, and no update may take it off.
+            let provider = &live["spec"]["providerID"];
+            if saved["spec"]["providerID"].is_null() && !provider.is_null() {
+                if saved["spec"].is_null() {
+                    saved["spec"] = Value::Object(Default::default());
+                }
+                copy(saved, live, "/spec", &["providerID"]);
+            }
             // Admission gives every new node this taint, and the node controller takes it off.
             let is_others = |taint: &&Value| taint["key"] != "node.kubernetes.io/not-ready";
             let [was, is] =

@@ -5,6 +5,7 @@ mod admission;
 mod compare;
 mod deletions;
 mod direct;
+mod incident;
 mod links;
 mod order;
 mod overrides;
@@ -38,6 +39,7 @@ pub async fn restore_objects(
         filter: &settings.filter,
         direct: settings.direct.as_ref(),
         replace: settings.replace,
+        as_saved: settings.as_saved,
     };
     let report = run(client, archive, choices, reporter).await?;
     if report.changed.count() > 0 {

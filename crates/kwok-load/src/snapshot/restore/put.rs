@@ -155,6 +155,9 @@ impl<'a> Put<'a> {
     pub(super) async fn wanted(&self, live: Option<&Value>) -> Result<Linked, Error> {
         let mut linked = links::linked(self.restore, self.at, live).await?;
         self.restore.state().slots[self.at].needs_second_pass = !linked.is_complete;
+        if let Some(incident) = &self.restore.incident {
+            incident.keep(&mut linked.object);
+        }
         let moved = self.restore.moves.apply(self.at, &mut linked.object);
         let kept = live.and_then(|live| compare::keep_the_clusters_own(&mut linked.object, live));
         self.note(moved.or(kept));

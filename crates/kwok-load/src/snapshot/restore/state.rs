@@ -11,6 +11,7 @@ use kwok_client::{Client, Discovery, Request, Resource};
 use serde_json::Value;
 
 use super::addresses::Moves;
+use super::incident::Incident;
 use super::order::Index;
 use super::report::Restored;
 use crate::snapshot::archive::{Archive, Entry};
@@ -25,6 +26,8 @@ pub struct RestoreSettings {
     pub direct: Option<Direct>,
     /// Deletes an object that cannot be changed back in place, and makes it anew.
     pub replace: bool,
+    /// Keeps the status of pods and unhealthy nodes as the file has it, until they are healed.
+    pub as_saved: bool,
 }
 
 /// [`RestoreSettings`], borrowed.
@@ -33,6 +36,7 @@ pub(in crate::snapshot) struct Choices<'a> {
     pub(in crate::snapshot) filter: &'a [String],
     pub(in crate::snapshot) direct: Option<&'a Direct>,
     pub(in crate::snapshot) replace: bool,
+    pub(in crate::snapshot) as_saved: bool,
 }
 
 /// An object in the cluster.
@@ -103,6 +107,7 @@ pub(super) struct Restore<'a> {
     pub(super) index: Index<'a>,
     pub(super) discovery: Discovery,
     pub(super) moves: Moves,
+    pub(super) incident: Option<Incident>,
     task: Task,
     state: Mutex<State>,
 }
@@ -118,6 +123,7 @@ impl<'a> Restore<'a> {
         let entries = archive.select(&discovery, choices.filter, reporter);
         let index = Index::new(&entries);
         let moves = Moves::plan(client, &entries, &index).await?;
+        let incident = (choices.as_saved).then(|| Incident::read(archive, &entries));
         let mut state = State::default();
         state.slots.resize_with(entries.len(), Slot::default);
         Ok(Self {
@@ -128,6 +134,7 @@ impl<'a> Restore<'a> {
             discovery,
             index,
             moves,
+            incident: incident.transpose()?,
             task: reporter.count("Restoring objects", entries.len() as u64),
             entries,
             state: Mutex::new(state),

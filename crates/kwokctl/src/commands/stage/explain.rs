@@ -85,11 +85,14 @@ fn describe(explanation: &Explanation, now: Timestamp) -> Result<String, std::fm
         )?;
     } else if let Some(next) = explanation.next_look {
         writeln!(text, "Waiting: until {}", moment(next))?;
-    } else if explanation.managed && !explanation.busy {
+    } else if explanation.managed && !explanation.busy && explanation.waits_for.is_empty() {
         writeln!(
             text,
             "Waiting: for the object or the stages to change; nothing is due"
         )?;
+    }
+    for reason in &explanation.waits_for {
+        writeln!(text, "Simulator: waits for {reason}")?;
     }
     if let Some(reason) = &explanation.kubelet_waits_for {
         writeln!(text, "Kubelet model: waits for {reason}")?;

@@ -6,7 +6,7 @@ mod sets;
 mod test;
 
 use kwok::Result;
-use kwok::internal::Set;
+use kwok::internal::Named;
 
 use crate::context::Context;
 
@@ -44,7 +44,7 @@ enum Format {
 struct BuiltIn {
     /// Built-in sets to add, as for `create cluster`
     #[arg(long, value_name = "SET", value_delimiter = ',')]
-    stages: Vec<Set>,
+    stages: Vec<Named>,
 }
 
 fn counted(count: usize, noun: &str) -> String {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kwok::Result;
-use kwok::internal::{Set, Stage, stages};
+use kwok::internal::{Named, Stage, stages};
 use serde_json::{Value, json};
 
 use super::Format;
@@ -37,7 +37,8 @@ pub(super) async fn list(args: &ListArgs, context: &Context) -> Result<()> {
             context.cluster.name()
         ),
     };
-    let sets = Set::ALL.map(|set| [set.name().to_owned(), set.description().to_owned()]);
+    let row = |set: Named| [set.name().to_owned(), set.description().to_owned()];
+    let sets: Vec<_> = Named::all().map(row).collect();
     let stages: Vec<_> = stages
         .iter()
         .map(|stage| {
@@ -50,7 +51,7 @@ pub(super) async fn list(args: &ListArgs, context: &Context) -> Result<()> {
         .collect();
     if args.output == Format::Json {
         context.printer.json(&json!({
-            "sets": sets.map(|[name, description]| json!({"name": name, "description": description})),
+            "sets": sets.iter().map(|[name, description]| json!({"name": name, "description": description})).collect::<Value>(),
             "stages": stages.iter().map(|[name, kind, source]| json!({"name": name, "kind": kind, "source": source})).collect::<Value>(),
         }));
         return Ok(());
@@ -63,7 +64,7 @@ pub(super) async fn list(args: &ListArgs, context: &Context) -> Result<()> {
 
 pub(super) async fn show(args: &ShowArgs, context: &Context) -> Result<()> {
     let only_sets =
-        !args.names.is_empty() && args.names.iter().all(|name| name.parse::<Set>().is_ok());
+        !args.names.is_empty() && args.names.iter().all(|name| name.parse::<Named>().is_ok());
     let in_force = match only_sets {
         true => Vec::new(),
         false => in_force(context).await?,
