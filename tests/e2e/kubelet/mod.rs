@@ -9,6 +9,7 @@ mod random_pod;
 mod recording;
 mod replay;
 mod resize;
+mod restart_rules;
 mod stages;
 mod strict;
 mod workloads;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::{self, Poll};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -20,6 +21,8 @@ use crate::nodes::Startup;
 use crate::play::Write;
 use crate::reader::named;
 use crate::settings::NodeSelection;
+
+const VERSION_RETRY: Duration = Duration::from_secs(5);
 
 pub(super) struct NodeKind {
     context: Arc<Context>,
@@ -49,10 +52,13 @@ fn declares_nothing(node: &Value) -> bool {
 /// The version whose API the cluster serves, or 0 if it does not tell. Nothing waits for this.
 async fn minor_version(context: Arc<Context>) -> u32 {
     context.nodes.reached(Startup::NodesListed).await;
-    let reply = context
-        .client
-        .send_retrying(Request::raw(Method::GET, "/version"))
-        .await;
+    let reply = loop {
+        let request = Request::raw(Method::GET, "/version");
+        match context.client.send_retrying(request).await {
+            Err(error) if error.is_transient() => tokio::time::sleep(VERSION_RETRY).await,
+            reply => break reply,
+        }
+    };
     let version: Value = (reply
         .ok()
         .and_then(|reply| serde_json::from_slice(&reply).ok()))

@@ -260,3 +260,40 @@ async fn a_claim_wakes_the_pod_that_waits_for_it() {
         assert!(is_done(&objects, "Pod"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn nodes_declare_features_by_the_version_however_late_it_is_told() {
+    for (version, declares) in [
+        (json!({"minor": "35"}), false),
+        (json!({"minor": "36+"}), true),
+        (json!({"minor": "37", "emulationMinor": "35"}), false),
+    ] {
+        let outage_ends = tokio::time::Instant::now() + 100 * SECOND;
+        let objects = simulate(&[], move |request: &Request, _: &Objects| {
+            (request.path == "/version").then_some(())?;
+            match tokio::time::Instant::now() < outage_ends {
+                true => bad_gateway(),
+                false => Some(Ok(version.to_string().into())),
+            }
+        });
+        let add = |name: &str, status: Value| {
+            objects.put(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}));
+        };
+        let features =
+            |name| objects.get("Node", name).unwrap()["status"]["declaredFeatures"].take();
+        add("early", json!({}));
+        add("own", json!({"declaredFeatures": ["Mine"]}));
+        sleep(150 * SECOND).await;
+        add("late", json!({}));
+        sleep(SECOND).await;
+        for name in ["early", "late"] {
+            let restarts_all = json!("RestartAllContainersOnContainerExits");
+            assert_eq!(
+                object::items(&features(name)).contains(&restarts_all),
+                declares,
+                "{name}"
+            );
+        }
+        assert_eq!(features("own"), json!(["Mine"]));
+    }
+}
