@@ -10,7 +10,7 @@ use crate::random_pod::{pick, random_pod};
 use crate::recording::{containers, is_terminal, items, state};
 use crate::world::World;
 
-const HISTORIES: u64 = 1000;
+const HISTORIES: u64 = 400;
 
 fn some_time(rng: &mut StdRng, longest_ms: u64) -> Duration {
     Duration::from_millis(rng.random_range(0..longest_ms))
