@@ -20,6 +20,7 @@ mod released;
 mod restores;
 mod runtimes;
 mod scale;
+mod scenarios;
 mod simulator;
 mod simulator_configuration;
 mod stage_commands;

@@ -1,9 +1,11 @@
 //! What every command is given: the global flags, as the library takes them, and the printer.
 
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use kwok::{Cluster, Environment, Result};
 
+use crate::interruption::Interruption;
 use crate::printer::Printer;
 
 #[derive(clap::Args)]
@@ -41,10 +43,15 @@ pub(crate) struct Context {
     pub(crate) dry_run: bool,
     pub(crate) verbosity: i32,
     pub(crate) printer: Printer,
+    pub(crate) interruption: Arc<Interruption>,
 }
 
 impl Context {
-    pub(crate) fn new(global: Global, printer: Printer) -> Result<Self> {
+    pub(crate) fn new(
+        global: Global,
+        printer: Printer,
+        interruption: Arc<Interruption>,
+    ) -> Result<Self> {
         let environment = Environment::new()
             .trusted_launcher(std::env::current_exe()?)
             .reporter(printer.reporter());
@@ -58,6 +65,7 @@ impl Context {
             dry_run: global.dry_run,
             verbosity: global.verbosity,
             printer,
+            interruption,
         })
     }
 

@@ -31,7 +31,12 @@ pub(super) fn cpu_seconds(cluster: &Cluster, component: &str) -> Result<f64> {
 
 /// `VmRSS` for the present, `VmHWM` for the peak.
 pub(super) fn mebibytes(cluster: &Cluster, component: &str, field: &str) -> Result<f64> {
-    let status = fs_err::read_to_string(process_file(cluster, component, "status")?)?;
+    process_mebibytes(&process_file(cluster, component, "status")?, field)
+}
+
+/// Likewise from any process's status file.
+pub(super) fn process_mebibytes(status_file: &str, field: &str) -> Result<f64> {
+    let status = fs_err::read_to_string(status_file)?;
     let line = status.lines().find(|line| line.starts_with(field));
     Ok(line
         .and_then(|line| numbers(line).next())

@@ -6,6 +6,7 @@ mod endurance;
 mod meter;
 mod release;
 mod report;
+mod scenario;
 mod startup;
 mod throughput;
 
@@ -44,6 +45,8 @@ enum Benchmark {
     Snapshot,
     Direct,
     Huge,
+    Scenario,
+    Openb,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -68,6 +71,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
             Benchmark::Snapshot => bulk::snapshot(),
             Benchmark::Direct => bulk::direct(),
             Benchmark::Huge => bulk::huge(),
+            Benchmark::Scenario => scenario::generated_day(),
+            Benchmark::Openb => scenario::openb_day(),
         }?;
         // Saved as it goes, since a whole run takes an hour.
         report.replace(*benchmark as usize, rows)?;

@@ -8,7 +8,7 @@ use kwok_tests::{Cmd, repository};
 use serde_json::Value;
 
 /// A crate may use only those of earlier rows.
-const ROWS: [&[&str]; 8] = [
+const ROWS: [&[&str]; 9] = [
     &["kwok-api"],
     &["kwok-lang", "kwok-client", "kwok-clock"],
     &["kwok-engine"],
@@ -16,6 +16,7 @@ const ROWS: [&[&str]; 8] = [
     &["kwok-server", "kwok-load"],
     &["kwok-sim", "kwok-cluster"],
     &["kwok"],
+    &["kwok-scenario"],
     &["kwokctl"],
 ];
 

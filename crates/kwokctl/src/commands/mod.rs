@@ -10,6 +10,7 @@ mod get;
 mod logs;
 mod manifests;
 mod port_forward;
+mod run;
 mod scale;
 mod snapshot;
 mod stage;
@@ -49,6 +50,8 @@ pub(crate) enum Command {
     Snapshot(snapshot::Args),
     /// Show or fast-forward the virtual clock
     Time(time::Args),
+    /// Play a scenario on clusters of its own, and write the results and a report
+    Run(run::Args),
     /// View or tidy the configuration
     #[command(subcommand)]
     Config(config::Args),
@@ -94,6 +97,7 @@ impl Command {
             Self::Heal(args) => fail::heal(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
             Self::Time(args) => time::run(args, context).await,
+            Self::Run(args) => run::run(args, context).await,
             Self::Config(args) => config::run(args, context),
             Self::Stage(args) => stage::run(args, context).await,
             Self::Logs(args) => logs::run(args, context).await,
