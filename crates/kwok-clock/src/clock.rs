@@ -49,8 +49,9 @@ impl Clock {
         self.page.offset()
     }
 
+    /// Right also in a process that is itself a member of some clock.
     pub fn now(&self) -> SystemTime {
-        self.page.now()
+        system::real_now() + self.offset()
     }
 
     /// The processes that run on it now.
@@ -93,7 +94,8 @@ impl Clock {
 
     /// Raises the offset at once. Only for a clock whose cluster is stopped.
     pub fn raise_offset(&self, offset: Duration) -> Result<()> {
-        self.page.raise_offset(offset.min(LONGEST_OFFSET));
+        self.page
+            .raise_offset(offset.min(LONGEST_OFFSET), system::real_now());
         self.sync()
     }
 

@@ -8,7 +8,7 @@ use kwok_api::{Error, ErrorKind, duration};
 use crate::Result;
 use crate::clock::{Clock, LONGEST_OFFSET, try_lock};
 use crate::registry::Entry;
-use crate::system::Process;
+use crate::system::{Process, real_now};
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
@@ -103,11 +103,11 @@ impl Driver {
             if let Some(missing) = this.missing() {
                 return Ok(Some(missing));
             }
-            let (page, offset) = (&this.clock.page, this.clock.offset());
+            let (clock, offset) = (&this.clock, this.clock.offset());
             let offset = match skip {
                 Skip::By(step) => offset.saturating_add(step),
                 Skip::To(time) => {
-                    offset.saturating_add(time.duration_since(page.now()).unwrap_or_default())
+                    offset.saturating_add(time.duration_since(clock.now()).unwrap_or_default())
                 }
                 Skip::ToOffsetDespiteHolds(offset) => offset,
             };
@@ -116,7 +116,7 @@ impl Driver {
                 let message = format!("the clock cannot be more than {limit} ahead");
                 return Err(Error::of(ErrorKind::Input, message));
             }
-            page.raise_offset(offset);
+            clock.page.raise_offset(offset, real_now());
             Ok(None)
         };
         let obstacle = match skip {

@@ -1,12 +1,12 @@
 //! A system on which no process can be a member.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use kwok_api::{Error, ErrorKind};
 
 use crate::Result;
-use crate::clock::Clock;
 use crate::page::{Fields, Page};
 
 pub(crate) enum Process {}
@@ -37,7 +37,12 @@ impl Process {
     }
 }
 
-pub(crate) fn prepare(_: &Clock, _name: &str, _: &mut Command) -> Result<()> {
+pub(crate) fn prepare(
+    _directory: &Path,
+    _name: &str,
+    _: &mut Command,
+    _register: &dyn Fn(i32) -> std::io::Result<()>,
+) -> Result<()> {
     let message = "a virtual clock needs Linux on x86-64 or arm64";
     Err(Error::of(ErrorKind::Unsupported, message))
 }

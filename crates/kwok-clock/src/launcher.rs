@@ -27,8 +27,14 @@ pub fn join(args: &[OsString]) -> ExitCode {
     };
     let mut command = Command::new(program);
     command.arg0(own_name).args(rest);
-    let prepared = Clock::open(Path::new(directory))
-        .and_then(|clock| system::prepare(&clock, &name.to_string_lossy(), &mut command));
+    let (directory, name) = (Path::new(directory), name.to_string_lossy());
+    let prepared = Clock::open(directory).and_then(|clock| {
+        system::prepare(directory, &name, &mut command, &|pid| {
+            clock.member_registry().add(pid, &name)?;
+            clock.page.count_arrival();
+            Ok(())
+        })
+    });
     // As a shell reports them.
     let (code, message) = match prepared.map(|()| command.exec()) {
         Err(error) => (126, error.to_string()),
@@ -53,7 +59,7 @@ pub fn check(launcher: &Path) -> Result<()> {
     }
     let directory = tempfile::tempdir()?;
     let clock = Clock::create(directory.path())?;
-    clock.page.raise_offset(AHEAD);
+    clock.page.raise_offset(AHEAD, system::real_now());
     let earliest = clock.now() - AHEAD / 2;
     let mut trial = clock.command(launcher, "trial", launcher.as_os_str());
     let output = trial.arg(JOIN).stdin(Stdio::null()).output();

@@ -29,18 +29,13 @@ impl Fields {
     }
 
     /// A lower offset changes nothing.
-    pub(crate) fn raise_offset(&self, offset: Duration) {
+    pub(crate) fn raise_offset(&self, offset: Duration, real_now: SystemTime) {
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         self.offset_nanoseconds
             .fetch_max(nanoseconds(offset), SeqCst);
-        let now = self.now().duration_since(SystemTime::UNIX_EPOCH);
+        let now = (real_now + self.offset()).duration_since(SystemTime::UNIX_EPOCH);
         self.last_skip
             .store(nanoseconds(now.unwrap_or_default()), SeqCst);
-    }
-
-    /// Right also in a process that is itself a member of some clock.
-    pub(crate) fn now(&self) -> SystemTime {
-        crate::system::real_now() + self.offset()
     }
 
     pub(crate) fn last_skip(&self) -> SystemTime {

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::fd::IntoRawFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Command;
 
 use kwok_api::Context;
@@ -17,12 +18,11 @@ use super::arch;
 use super::image::{self, Addresses, Image, KernelFunctions};
 use super::tracee::Tracee;
 use crate::Result;
-use crate::clock::Clock;
 
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 
 struct Helper<'a> {
-    clock: &'a Clock,
+    register: &'a dyn Fn(i32) -> io::Result<()>,
     name: &'a str,
     pid: i32,
     /// The clock's file, which the program inherits.
@@ -30,20 +30,26 @@ struct Helper<'a> {
     kernel: KernelFunctions,
 }
 
-/// Returns once the helper is waiting for this process to exec `command`.
-pub(crate) fn prepare(clock: &Clock, name: &str, command: &mut Command) -> Result<()> {
+/// Returns once the helper is waiting for this process to exec `command`. The helper gives `register`
+/// the process's id when it has the clock in `directory`.
+pub(crate) fn prepare(
+    directory: &Path,
+    name: &str,
+    command: &mut Command,
+    register: &dyn Fn(i32) -> io::Result<()>,
+) -> Result<()> {
     let pid = std::process::id();
     command
-        .env("LD_PRELOAD", with_preload(clock)?)
+        .env("LD_PRELOAD", with_preload(directory)?)
         .env("KWOK_CLOCK_PID", pid.to_string())
         .env("KWOK_CLOCK_LAUNCHER", std::env::current_exe()?)
-        .env("KWOK_CLOCK_DIRECTORY", &clock.directory)
+        .env("KWOK_CLOCK_DIRECTORY", directory)
         .env("KWOK_CLOCK_MEMBER", name);
     let helper = Helper {
-        clock,
+        register,
         name,
         pid: pid.cast_signed(),
-        descriptor: inherited(fs_err::File::open(clock.directory.join("time"))?)?,
+        descriptor: inherited(fs_err::File::open(directory.join("time"))?)?,
         kernel: KernelFunctions::find()?,
     };
     helper.start().context("cannot trace the program")
@@ -56,8 +62,8 @@ fn inherited(file: fs_err::File) -> io::Result<u64> {
 }
 
 /// `LD_PRELOAD` with our library in it.
-fn with_preload(clock: &Clock) -> Result<OsString> {
-    let file = clock.directory.join("preload.so");
+fn with_preload(directory: &Path) -> Result<OsString> {
+    let file = directory.join("preload.so");
     if std::fs::read(&file).ok().as_deref() != Some(PRELOAD) {
         kwok_api::atomic::write(&file, PRELOAD)?;
     }
@@ -138,8 +144,7 @@ impl Helper<'_> {
             return Ok(());
         }
         self.install(&tracee)?;
-        self.clock.member_registry().add(self.pid, self.name)?;
-        self.clock.page.count_arrival();
+        (self.register)(self.pid)?;
         tracee.release()
     }
 

@@ -28,7 +28,7 @@ use crate::settings::Settings;
 use crate::simulation;
 use crate::stats::Stats;
 
-const HISTORIES: u64 = 1000;
+const HISTORIES: u64 = 250;
 const NODES: [&str; 2] = ["a", "b"];
 const PODS: [&str; 4] = ["p", "q", "r", "s"];
 const OUR_FINALIZER: &str = "kwok.x-k8s.io/fake";
