@@ -19,7 +19,6 @@ use crate::names::INSECURE_PROXY;
 use crate::plan::inputs::Inputs;
 use crate::plan::network::API;
 use crate::plan::step::Step;
-use crate::plan::tuning;
 use crate::runtime::Isolation;
 use crate::{Error, Layout, Result, files, pki};
 
@@ -50,7 +49,12 @@ impl ControlPlane for Local {
             with_token.push((layout.token_kubeconfig(for_containers), server.clone()));
             steps.push(Step::WriteKubeconfig { path, server });
         }
-        steps.extend(tuning::has_token(inputs).then_some(Step::IssueToken(with_token)));
+        steps.extend(
+            inputs
+                .settings
+                .has_token()
+                .then_some(Step::IssueToken(with_token)),
+        );
         steps
     }
 

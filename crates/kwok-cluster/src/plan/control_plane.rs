@@ -17,7 +17,7 @@ use super::settings::Settings;
 use super::step::Step;
 use super::{simulator_flags, tuning};
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
-use crate::pki::{FRONT_PROXY_USER, TOKEN_FILE};
+use crate::pki::FRONT_PROXY_USER;
 
 const AUDIT_POLICY: &str = "audit.yaml";
 const SCHEDULER_CONFIG: &str = "scheduler.yaml";
@@ -174,9 +174,6 @@ fn apiserver(inputs: &Inputs) -> Component {
             (options.kube_admission == Some(false)).then_some(""),
         )
         .optional_flag("runtime-config", options.kube_runtime_config.as_ref());
-    if tuning::has_token(inputs) {
-        server.file_flag(tuning::TOKEN_FLAG, TOKEN_FILE);
-    }
     tuning::apiserver(&mut server);
     if options.disable_qps_limits == Some(true) {
         server

@@ -9,7 +9,6 @@ use kwok_api::kwokctl::{Component, Env, Health, MetricEndpoint, Port, Volume};
 
 use super::inputs::Inputs;
 use super::network::{Listener, host_address};
-use super::tuning;
 use crate::runtime::{Isolation, volumes};
 
 const KUBECONFIG_MOUNT: &str = "/etc/kubernetes/kubeconfig.yaml";
@@ -131,7 +130,7 @@ impl<'a> Draft<'a> {
 
     /// The same for a built-in component, with the token if there is one.
     pub(super) fn own_kubeconfig(&mut self) -> String {
-        if !tuning::has_token(self.inputs) {
+        if !self.inputs.settings.has_token() {
             return self.kubeconfig();
         }
         let file = self.inputs.layout.token_kubeconfig(self.contained);

@@ -24,7 +24,7 @@ pub(crate) mod simulator_flags;
 pub(crate) mod step;
 #[cfg(test)]
 mod tests;
-pub(crate) mod tuning;
+mod tuning;
 
 use std::collections::BTreeSet;
 

@@ -11,9 +11,10 @@ use super::{heartbeats, managed_flags};
 use crate::Result;
 use crate::artifacts::{Program, Request};
 use crate::error::{Error, ErrorKind, bad_input, unknown};
-use crate::names::{INSECURE_PROXY, SIMULATOR};
+use crate::names::{APISERVER, INSECURE_PROXY, SIMULATOR};
 use crate::runtime::Isolation;
 
+pub(super) const TOKEN_FLAG: &str = "token-auth-file";
 const TESTED_MINORS: std::ops::RangeInclusive<u64> = 29..=34;
 
 #[derive(Clone, Debug)]
@@ -169,6 +170,19 @@ impl Settings {
             }
             None => true,
         }
+    }
+
+    /// Whether the apiserver takes our token. It would check a certificate's signature at every request.
+    pub(crate) fn has_token(&self) -> bool {
+        self.runs(APISERVER) && !self.user_gives(APISERVER, TOKEN_FLAG)
+    }
+
+    pub(super) fn user_gives(&self, component: &str, flag: &str) -> bool {
+        let patches = self.components.add_on_patches.iter().chain(&self.patches);
+        patches
+            .filter(|patch| patch.name == component)
+            .flat_map(|patch| &patch.extra_args)
+            .any(|arg| managed_flags::key_and_value(arg).0 == flag)
     }
 
     /// The user asked for etcd's port, and so for a way in without credentials.

@@ -1,30 +1,14 @@
 //! Settings that save the control plane's CPU. docs/tuning.md has each with its reason, and the way to undo it.
 
 use super::draft::Draft;
-use super::inputs::Inputs;
-use super::managed_flags::key_and_value;
+use super::settings::TOKEN_FLAG;
 use crate::names::APISERVER;
+use crate::pki::TOKEN_FILE;
 use crate::runtime::Isolation;
 
-pub(super) const TOKEN_FLAG: &str = "token-auth-file";
 /// They make the apiserver read etcd every minute, for each kind. Both are new in 1.34, and a later
 /// version that locks them would refuse to start without.
 const POLLING_GATES: [&str; 2] = ["DetectCacheInconsistency", "SizeBasedListCostEstimate"];
-
-/// Whether the apiserver takes our token. It would check a certificate's signature at every request.
-pub(crate) fn has_token(inputs: &Inputs) -> bool {
-    inputs.settings.runs(APISERVER) && !user_gives(inputs, APISERVER, TOKEN_FLAG)
-}
-
-fn user_gives(inputs: &Inputs, component: &str, flag: &str) -> bool {
-    let settings = inputs.settings;
-    let patches = settings.components.add_on_patches.iter();
-    let patches = patches.chain(&settings.patches);
-    patches
-        .filter(|patch| patch.name == component)
-        .flat_map(|patch| &patch.extra_args)
-        .any(|arg| key_and_value(arg).0 == flag)
-}
 
 pub(super) fn etcd(etcd: &mut Draft) {
     // Before this version the flag also kept writes from the kernel, so a kill lost them.
@@ -35,6 +19,9 @@ pub(super) fn etcd(etcd: &mut Draft) {
 }
 
 pub(super) fn apiserver(server: &mut Draft) {
+    if server.inputs.settings.has_token() {
+        server.file_flag(TOKEN_FLAG, TOKEN_FILE);
+    }
     if server.inputs.settings.added.has_virtual_clock() {
         server
             .flag("etcd-count-metric-poll-period", 0)
@@ -48,7 +35,7 @@ pub(super) fn feature_gates(draft: &Draft) -> Option<String> {
     let given = inputs.settings.options.kube_feature_gates.as_deref();
     let knows_them = name == APISERVER
         && matches!(draft.version(), Some((1, 34, _)))
-        && !user_gives(inputs, APISERVER, "emulated-version");
+        && !inputs.settings.user_gives(APISERVER, "emulated-version");
     let is_open =
         |gate: &&str| given.is_none_or(|given| !given.contains(gate) && !given.contains("AllBeta"));
     let ours = POLLING_GATES.into_iter().filter(|_| knows_them);
