@@ -137,7 +137,8 @@ fn a_flag_beats_a_variable_beats_files_in_order() {
     let dry_run = |flags: &str| sandbox.kwokctl("create cluster --dry-run").words(flags);
     let winner = |command: Cmd| {
         let plan = command.ok();
-        plan.split_once("--feature-gates=")
+        // The last is the scheduler's. The apiserver's has gates of ours too.
+        plan.rsplit_once("--feature-gates=")
             .unwrap()
             .1
             .split_once('=')
