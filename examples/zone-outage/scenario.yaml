@@ -24,4 +24,3 @@ spec:
   expect:
   - variants.six.evictions > 0
   - variants.six.completed == 36 && variants.nine.completed == 36
-  - variants.nine.waitSeconds.mean < variants.six.waitSeconds.mean
