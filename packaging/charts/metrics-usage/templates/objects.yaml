@@ -1,0 +1,1 @@
+{{ .Files.Get "metrics-usage.yaml" }}

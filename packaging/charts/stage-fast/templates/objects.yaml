@@ -1,0 +1,1 @@
+{{ .Files.Get "stage-fast.yaml" }}
