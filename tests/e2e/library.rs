@@ -20,6 +20,8 @@ fn this_test(sandbox: &Cluster) -> Cmd {
     let test = sandbox.command(std::env::current_exe().unwrap());
     test.args([&name, "--exact", "--nocapture"])
         .env(INSIDE, "1")
+        // Less than a thread's usual 2 MiB, so that room is left for a user's own frames.
+        .env("RUST_MIN_STACK", (1536 * 1024).to_string())
 }
 
 fn is_inside() -> bool {

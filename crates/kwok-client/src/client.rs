@@ -37,9 +37,9 @@ impl Client {
         server: Option<&str>,
         program: &str,
     ) -> Result<Self, Error> {
-        Ok(Self::new(Arc::new(
-            Https::connect(kubeconfigs, server, program).await?,
-        )))
+        // Boxed, since this future is large and every caller's would hold it.
+        let https = Box::pin(Https::connect(kubeconfigs, server, program));
+        Ok(Self::new(Arc::new(https.await?)))
     }
 
     /// For a server that is not in any kubeconfig. `identity` is a certificate file and its key's.
@@ -49,9 +49,8 @@ impl Client {
         identity: (&Path, &Path),
         program: &str,
     ) -> Result<Self, Error> {
-        Ok(Self::new(Arc::new(
-            Https::with_certificate(server, ca, identity, program).await?,
-        )))
+        let https = Box::pin(Https::with_certificate(server, ca, identity, program));
+        Ok(Self::new(Arc::new(https.await?)))
     }
 
     /// Makes every request as `user`.

@@ -105,7 +105,7 @@ impl Cluster {
 
     /// The cluster, once whatever an interrupted command left half done is finished or undone.
     pub(crate) async fn open(&self) -> Result<kwok_cluster::Cluster> {
-        self.environment.provider().open(&self.layout).await
+        Box::pin(self.environment.provider().open(&self.layout)).await
     }
 
     /// The cluster as it lies.
@@ -114,7 +114,7 @@ impl Cluster {
     }
 
     pub(crate) async fn lock(&self) -> Result<Locked> {
-        self.environment.provider().lock(&self.layout).await
+        Box::pin(self.environment.provider().lock(&self.layout)).await
     }
 
     /// A client for a cluster that answers. Requests are retried, so a stopped one would be slow to tell.

@@ -160,7 +160,7 @@ impl ClusterBuilder {
             _ => Ok(()),
         };
         let provider = environment.provider();
-        let created = provider.create(&cluster.layout, &spec, populate).await;
+        let created = Box::pin(provider.create(&cluster.layout, &spec, populate)).await;
         cluster.on_drop = OnDrop::Nothing;
         let ready = match created? {
             Created::New(new) => {

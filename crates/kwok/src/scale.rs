@@ -292,8 +292,8 @@ async fn resize(
     options: &Options,
     hold: Option<kwok_clock::Hold>,
 ) -> Result<Scaled> {
-    let report =
-        kwok_load::scale::run(client, blueprint, options, &environment.reporter, hold).await?;
+    let run = kwok_load::scale::run(client, blueprint, options, &environment.reporter, hold);
+    let report = Box::pin(run).await?;
     let (name, failed, unready) = (blueprint.set_name(), &report.failed, &report.unready);
     let (created, deleted) = (report.created, report.deleted);
     if failed.count() > 0 {

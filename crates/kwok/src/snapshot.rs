@@ -232,7 +232,7 @@ impl Cluster {
     pub async fn restore(&self, snapshot: &Snapshot) -> Result<Restored> {
         snapshot.check_restore(&self.environment)?;
         if !snapshot.is_etcd {
-            return self.restore_objects(snapshot).await;
+            return Box::pin(self.restore_objects(snapshot)).await;
         }
         let mut cluster = self.lock().await?;
         cluster

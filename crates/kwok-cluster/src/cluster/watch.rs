@@ -40,7 +40,16 @@ impl Watched {
 impl Cluster {
     /// Does `work`, and gives it up as soon as a component that it needs has stopped.
     #[doc(hidden)]
-    pub async fn watching<T, E: From<Error>>(
+    pub fn watching<T, E: From<Error>>(
+        &self,
+        watched: Watched,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> {
+        // A debug build copies a future into each frame above it, and a test's thread has 2 MiB.
+        self.watch_over(watched, Box::pin(work))
+    }
+
+    async fn watch_over<T, E: From<Error>>(
         &self,
         watched: Watched,
         work: impl Future<Output = Result<T, E>>,

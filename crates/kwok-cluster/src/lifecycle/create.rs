@@ -32,14 +32,14 @@ impl Provider {
         let _lock = self.acquire(layout).await?;
         self.recover(layout).await?;
         if Record::read(layout)?.is_some() {
-            return self.start_existing(layout, spec).await;
+            return Box::pin(self.start_existing(layout, spec)).await;
         }
         let planner = match rehearsed {
             Some(planner) => planner,
             None => Planner::new(layout, spec).await?,
         };
-        let (mut cluster, plan) = self.claim(layout, spec, planner).await?;
-        match cluster.apply(&plan, spec, populate).await {
+        let (mut cluster, plan) = Box::pin(self.claim(layout, spec, planner)).await?;
+        match Box::pin(cluster.apply(&plan, spec, populate)).await {
             Ok(()) => files::remove(&layout.failure_logs()).map(|()| Created::New(cluster)),
             Err(error) => Err(undo(cluster, error).await),
         }

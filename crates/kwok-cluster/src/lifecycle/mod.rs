@@ -97,7 +97,7 @@ impl Cluster {
         let (components, control_plane) = (self.component_set(), &self.control_plane);
         let startup = Startup::new(components, self.record.phase, wait);
         let others = components.by_role(|role| !control_plane.includes(role));
-        startup.run(control_plane.start(&startup), others).await
+        Box::pin(startup.run(control_plane.start(&startup), others)).await
     }
 
     pub(crate) async fn stop_all(&self) -> Result<()> {
@@ -178,13 +178,13 @@ impl Provider {
                 reporter.warn(format_args!(
                     "a restore of the cluster \"{name}\" was interrupted; recovering"
                 ));
-                return self.inspect(layout)?.recover_from_restore().await;
+                return Box::pin(self.inspect(layout)?.recover_from_restore()).await;
             }
             Phase::Paused => {
                 reporter.warn(format_args!(
                     "an interrupted command left the controllers of \"{name}\" stopped; starting them"
                 ));
-                return self.inspect(layout)?.end_pause().await;
+                return Box::pin(self.inspect(layout)?.end_pause()).await;
             }
         };
         reporter.warn(format_args!("removing the cluster \"{name}\": {removal}"));
