@@ -9,6 +9,7 @@ mod components;
 mod executables;
 mod http;
 mod poll;
+mod python;
 pub mod released;
 mod sandbox;
 pub mod timers;
@@ -24,6 +25,7 @@ pub use components::{Components, cache_dir, fetch, helm, prometheus};
 pub use executables::{cargo, kwok_path, kwokctl_path, xtask_path};
 pub use http::{Reply, WebServer, http_get};
 pub use poll::{DEADLINE, Outcome, block_on, eventually, eventually_async, eventually_within};
+pub use python::python_with;
 pub use sandbox::Sandbox;
 
 /// A path in the source tree, such as `examples/crash-loop`.
