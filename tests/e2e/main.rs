@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod addresses;
+mod assets;
 mod clock;
 mod cloud;
 mod cluster_commands;
@@ -10,6 +11,7 @@ mod cluster_options;
 mod config;
 mod connecting;
 mod failures;
+mod guides;
 mod harness;
 mod kubelet;
 mod kubelet_api;

@@ -1,10 +1,12 @@
 //! The `kubelet` step of a Stage, and the values that steer the kubelet model.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
@@ -29,7 +31,7 @@ pub mod annotations {
 
 /// Hands matching pods to the kubelet model. Its fields are defaults that a pod's
 /// `kwok.sim/` annotations override.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KubeletStep {
     /// Reject pods that do not fit, honour probe delays and wait for readiness gates.
@@ -72,7 +74,7 @@ impl KubeletStep {
 }
 
 /// What one container does. Each field has an annotation of the same name.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerBehaviour {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -270,6 +272,16 @@ macro_rules! serde_as_text {
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                json_schema!({"anyOf": [String::json_schema(generator), {"type": "array"}]})
             }
         }
 

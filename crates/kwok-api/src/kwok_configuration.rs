@@ -1,12 +1,13 @@
 //! The simulator's configuration document.
 
 use clap::{Arg, ArgAction, ArgMatches};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::flags::{HasFlags, OrEmpty, boolean, given, named_after};
 
 /// `kind: KwokConfiguration`. Each option has a flag of the same name, which wins.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct KwokConfiguration {
@@ -19,10 +20,11 @@ pub struct KwokConfiguration {
 macro_rules! options {
     ($($(#[$serde:meta])* $name:ident: $type:ty $(= $default:expr)? $(, $value:literal $help:literal)?;)*) => {
         /// Omitted fields take their defaults, whether or not there is a document.
-        #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+        #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
         #[serde(default, rename_all = "camelCase")]
         #[non_exhaustive]
         pub struct KwokOptions {$(
+            $(#[doc = $help])?
             $(#[$serde])*
             pub $name: $type,
         )*}
@@ -158,7 +160,7 @@ macro_rules! numbers {
 }
 numbers!(u16, u32);
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Tracing {

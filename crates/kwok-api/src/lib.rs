@@ -23,6 +23,8 @@ pub mod pod_rules;
 pub mod progress;
 mod quantity;
 #[doc(hidden)]
+pub mod schema;
+#[doc(hidden)]
 pub mod shell;
 pub mod stage;
 pub mod yaml;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Quantity;
 use crate::pod_rules::PodSelector;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MetricSpec {
     /// Starts with `/metrics`; a segment `{nodeName}` stands for any node.
@@ -15,7 +16,7 @@ pub struct MetricSpec {
     pub metrics: Vec<Family>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Family {
     pub name: String,
@@ -29,14 +30,14 @@ pub struct Family {
     pub buckets: Vec<Bucket>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Label {
     pub name: String,
     pub value: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Bucket {
     pub le: f64,
@@ -46,14 +47,14 @@ pub struct Bucket {
     pub hidden: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UsageSpec {
     pub selector: PodSelector,
     pub usages: Vec<ContainerUsage>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ContainerUsage {
     pub containers: Vec<String>,
@@ -61,7 +62,7 @@ pub struct ContainerUsage {
     pub usage: BTreeMap<String, UsageValue>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UsageValue {
     /// Wins over `expression`.

@@ -20,7 +20,8 @@ pub fn document<T: JsonSchema>(api_version: &str, kind: &str) -> Value {
     let fields = &mut schema["properties"];
     fields["apiVersion"] = json!({"const": api_version});
     fields["kind"] = json!({"const": kind});
-    fields["metadata"] = json!({"type": "object", "properties": {"name": {"description": "Its name."}}});
+    fields["metadata"] =
+        json!({"type": "object", "properties": {"name": {"description": "Its name."}}});
     fields["status"] = json!({});
     schema
 }
@@ -32,8 +33,13 @@ pub fn stage() -> Value {
 pub fn kwokctl_configuration() -> Value {
     let mut schema = ours::<KwokctlConfiguration>(kwokctl::KIND);
     let added = of::<AddedFields>();
-    for place in ["/properties/options/properties", "/properties/components/items/properties"] {
-        if let (Some(Value::Object(fields)), Some(Value::Object(more))) = (schema.pointer_mut(place), added.pointer(place)) {
+    for place in [
+        "/properties/options/properties",
+        "/properties/components/items/properties",
+    ] {
+        if let (Some(Value::Object(fields)), Some(Value::Object(more))) =
+            (schema.pointer_mut(place), added.pointer(place))
+        {
             for (name, field) in more {
                 fields.entry(name).or_insert_with(|| field.clone());
             }
@@ -83,7 +89,10 @@ fn of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07()
         .with(|settings| settings.inline_subschemas = true)
         .with_transform(schemars::transform::RecursiveTransform(as_we_read));
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// What [`Document::decode`](crate::Document::decode) does: it notes unknown fields, takes any scalar as
@@ -98,7 +107,10 @@ fn as_we_read(schema: &mut schemars::Schema) {
     // Every field is optional, and an editor would offer the zero value as if it were advice.
     schema.remove("default");
     schema.remove("format");
-    let Some(first) = schema.get("type").map(|types| types.get(0).unwrap_or(types).clone()) else {
+    let Some(first) = schema
+        .get("type")
+        .map(|types| types.get(0).unwrap_or(types).clone())
+    else {
         return;
     };
     if schema.contains_key("enum") || schema.contains_key("const") {
@@ -106,9 +118,18 @@ fn as_we_read(schema: &mut schemars::Schema) {
     }
     let (types, quoted) = match first.as_str() {
         Some("string") => (json!(["string", "number", "boolean", "null"]), None),
-        Some("integer") => (json!(["integer", "string", "null"]), Some(r"^\s*[-+]?\d+(\.0)?\s*$")),
-        Some("number") => (json!(["number", "string", "null"]), Some(r"^\s*[-+]?[\d.]+([eE][-+]?\d+)?\s*$")),
-        Some("boolean") => (json!(["boolean", "string", "null"]), Some("^([tT]rue|[fF]alse|TRUE|FALSE)$")),
+        Some("integer") => (
+            json!(["integer", "string", "null"]),
+            Some(r"^\s*[-+]?\d+(\.0)?\s*$"),
+        ),
+        Some("number") => (
+            json!(["number", "string", "null"]),
+            Some(r"^\s*[-+]?[\d.]+([eE][-+]?\d+)?\s*$"),
+        ),
+        Some("boolean") => (
+            json!(["boolean", "string", "null"]),
+            Some("^([tT]rue|[fF]alse|TRUE|FALSE)$"),
+        ),
         _ => (json!([first, "null"]), None),
     };
     schema.insert("type".into(), types);

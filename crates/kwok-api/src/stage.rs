@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::kubelet_step::KubeletStep;
 
 /// When an object of one kind looks like this, wait, then do these things.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stage {
     pub api_version: String,
@@ -18,7 +19,7 @@ pub struct Stage {
     pub status: Value,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub resource_ref: ResourceRef,
@@ -33,7 +34,7 @@ pub struct Spec {
     pub next: Option<Next>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResourceRef {
     /// Despite the name, a whole apiVersion. Empty means `v1`.
@@ -41,7 +42,7 @@ pub struct ResourceRef {
     pub kind: String,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
     pub match_labels: BTreeMap<String, String>,
@@ -50,7 +51,7 @@ pub struct Selector {
 }
 
 /// One of `jq`, the older top-level `key`, or `cel`, in that priority.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MatchExpression {
     pub key: String,
@@ -60,7 +61,7 @@ pub struct MatchExpression {
     pub cel: Option<Expression>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct JqRequirement {
     pub key: String,
@@ -68,14 +69,14 @@ pub struct JqRequirement {
     pub values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Expression {
     pub expression: String,
 }
 
 /// A value read from the object: `cel`, `jq` or `expressionFrom` (jq), in that priority.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Source {
     pub cel: Option<Expression>,
@@ -83,7 +84,7 @@ pub struct Source {
     pub expression_from: String,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Delay {
     pub duration_milliseconds: Option<i64>,
@@ -93,7 +94,7 @@ pub struct Delay {
     pub jitter_duration_from: Option<Source>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Step {
     pub event: Option<Event>,
@@ -104,7 +105,7 @@ pub struct Step {
     pub kubelet: Option<KubeletStep>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Next {
     pub event: Option<Event>,
@@ -117,7 +118,7 @@ pub struct Next {
     pub status_patch_as: Option<Impersonation>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Event {
     pub r#type: String,
@@ -125,7 +126,7 @@ pub struct Event {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Finalizers {
     pub add: Vec<FinalizerItem>,
@@ -133,13 +134,13 @@ pub struct Finalizers {
     pub empty: bool,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FinalizerItem {
     pub value: String,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Patch {
     pub template: String,
@@ -149,7 +150,7 @@ pub struct Patch {
     pub impersonation: Option<Impersonation>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Apply {
     pub template: String,
@@ -158,7 +159,7 @@ pub struct Apply {
     pub impersonation: Option<Impersonation>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Impersonation {
     pub username: String,

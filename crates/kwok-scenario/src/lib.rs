@@ -23,4 +23,6 @@ mod results;
 mod scenario;
 mod statistics;
 
+#[doc(hidden)]
+pub use input::schema::schema;
 pub use scenario::{Options, Outcome, Scenario};

@@ -42,7 +42,7 @@ impl Cli {
     }
 
     pub(crate) fn tree() -> clap::Command {
-        with_go_conventions(Self::command())
+        crate::help::arranged(with_go_conventions(Self::command()))
     }
 }
 
@@ -113,6 +113,35 @@ mod tests {
     #[test]
     fn the_tree_is_consistent() {
         Cli::tree().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_a_group_and_an_example_that_parses() {
+        fn check(command: &clap::Command, path: &str) {
+            if !command.is_subcommand_required_set() {
+                let example = crate::help::example(path.trim()).expect(path);
+                parse(&example);
+                assert!(command.clone().render_help().to_string().contains(&example));
+            }
+            for inner in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+                check(inner, &format!("{path} {}", inner.get_name()));
+            }
+        }
+        let mut tree = Cli::tree();
+        check(&tree, "");
+        let shown = tree.get_subcommands().filter(|it| !it.is_hide_set());
+        let mut shown: Vec<_> = shown.map(|it| it.get_name().to_owned()).collect();
+        let mut grouped = crate::help::GROUPS
+            .map(|(_, names)| names.split(' ').collect::<Vec<_>>())
+            .concat();
+        shown.sort();
+        grouped.sort();
+        assert_eq!(shown, grouped);
+        assert!(
+            tree.render_help()
+                .to_string()
+                .contains("Break it:\n  fail ")
+        );
     }
 
     #[test]

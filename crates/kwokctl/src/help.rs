@@ -5,7 +5,10 @@ use std::fmt::Write;
 use clap::Command;
 
 pub(crate) const GROUPS: [(&str, &str); 7] = [
-    ("Run a cluster", "create start stop delete status get kubectl"),
+    (
+        "Run a cluster",
+        "create start stop delete status get kubectl",
+    ),
     ("Fill it, and save it", "scale snapshot"),
     ("Skip ahead, and compare", "time run"),
     ("Break it", "fail heal"),
@@ -56,7 +59,9 @@ const EXAMPLES: &[&str] = &[
 ];
 
 pub(crate) fn example(path: &str) -> Option<String> {
-    let found = EXAMPLES.iter().find(|example| format!("{example} ").starts_with(&format!("{path} ")));
+    let found = EXAMPLES
+        .iter()
+        .find(|example| format!("{example} ").starts_with(&format!("{path} ")));
     found.map(|example| format!("kwokctl {example}"))
 }
 
@@ -67,13 +72,23 @@ pub(crate) fn arranged(root: Command) -> Command {
     let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
     for (heading, names) in GROUPS {
         let _ = writeln!(template, "\n{header}{heading}:{header:#}");
-        for command in names.split(' ').filter_map(|name| root.find_subcommand(name)) {
-            let (name, about) = (command.get_name(), command.get_about().cloned().unwrap_or_default());
+        for command in names
+            .split(' ')
+            .filter_map(|name| root.find_subcommand(name))
+        {
+            let (name, about) = (
+                command.get_name(),
+                command.get_about().cloned().unwrap_or_default(),
+            );
             let _ = writeln!(template, "  {literal}{name:14}{literal:#}{about}");
         }
     }
-    let _ = write!(template, "\n{header}Options:{header:#}\n{{options}}{{after-help}}");
-    root.help_template(template).mut_subcommands(|command| with_examples("", command))
+    let _ = write!(
+        template,
+        "\n{header}Options:{header:#}\n{{options}}{{after-help}}"
+    );
+    root.help_template(template)
+        .mut_subcommands(|command| with_examples("", command))
 }
 
 fn with_examples(parent: &str, command: Command) -> Command {

@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod context;
+mod help;
 mod interruption;
 mod printer;
 #[cfg(test)]

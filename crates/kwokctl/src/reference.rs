@@ -72,6 +72,8 @@ fn commands(page: &mut String, parent: &Command, path: &str) {
                 .get_about()
                 .unwrap_or_else(|| panic!("{path} has no help"));
             writeln!(page, "\n## {path}\n\n{about}.").unwrap();
+            let example = crate::help::example(path.trim_start_matches("kwokctl "));
+            writeln!(page, "\n```sh\n{}\n```", example.unwrap_or_default()).unwrap();
             flags(page, command);
         }
         commands(page, command, &path);

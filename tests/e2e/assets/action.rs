@@ -7,7 +7,9 @@ use super::{asset, executable};
 #[test]
 fn the_action_installs_a_verified_kwokctl_and_starts_a_cluster() {
     let site = WebServer::start(|target, _| match target.rsplit_once('/') {
-        Some(("/us/ours/releases/download/v2", file)) if file != "SHA256SUMS" => Reply::ok("tampered"),
+        Some(("/us/ours/releases/download/v2", file)) if file != "SHA256SUMS" => {
+            Reply::ok("tampered")
+        }
         Some(("/us/ours/releases/download/v1" | "/us/ours/releases/download/v2", file)) => {
             Reply::ok(std::fs::read(asset(file)).unwrap())
         }
@@ -25,15 +27,39 @@ fn the_action_installs_a_verified_kwokctl_and_starts_a_cluster() {
             .env("INPUT_VERSION", version)
             .env("INPUT_COMMAND", "kwokctl")
             .env("INPUT_CLUSTER", "true")
-            .env("INPUT_FLAGS", format!("--name {}\n--nodes 2 --wait 5m --kubeconfig '$HOME `id`'", cluster.name()))
+            .env(
+                "INPUT_FLAGS",
+                format!(
+                    "--name {}\n--nodes 2 --wait 5m --kubeconfig '$HOME `id`'",
+                    cluster.name()
+                ),
+            )
     };
-    assert!(step("v3").fails().contains("check the inputs 'kwok-version' and 'repository'"));
-    assert!(step("v2").fails().contains(&format!("{} does not match", executable("kwokctl"))));
-    assert!(step("v1").env("INPUT_COMMAND", "kind").fails().contains("write kwokctl or kwok"));
+    assert!(
+        step("v3")
+            .fails()
+            .contains("check the inputs 'kwok-version' and 'repository'")
+    );
+    assert!(
+        step("v2")
+            .fails()
+            .contains(&format!("{} does not match", executable("kwokctl")))
+    );
+    assert!(
+        step("v1")
+            .env("INPUT_COMMAND", "kind")
+            .fails()
+            .contains("write kwokctl or kwok")
+    );
     assert!(!cluster.path("path").exists());
 
     step("1").ok();
-    assert!(cluster.path(cluster.read("path").trim()).join("kwokctl").exists());
+    assert!(
+        cluster
+            .path(cluster.read("path").trim())
+            .join("kwokctl")
+            .exists()
+    );
     assert!(cluster.read("$HOME `id`").contains(cluster.name()));
     assert_eq!(cluster.list("/api/v1/nodes").len(), 2);
 }

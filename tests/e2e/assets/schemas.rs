@@ -20,7 +20,9 @@ fn complaints(schema: &str, documents: &[(String, Value)]) -> String {
     assert!(!documents.is_empty());
     let sandbox = Sandbox::new();
     let python = sandbox.command(python_with(&["jsonschema==4.25.1"]).join("python"));
-    let python = python.args(["-c", VALIDATE]).arg(asset(&format!("{schema}.schema.json")));
+    let python = python
+        .args(["-c", VALIDATE])
+        .arg(asset(&format!("{schema}.schema.json")));
     python.stdin(json!(documents).to_string()).ok()
 }
 
@@ -28,12 +30,16 @@ fn files_under(directory: &Path) -> Vec<PathBuf> {
     let Ok(entries) = std::fs::read_dir(directory) else {
         return vec![directory.to_owned()];
     };
-    entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect()
+    entries
+        .flat_map(|entry| files_under(&entry.unwrap().path()))
+        .collect()
 }
 
 #[test]
 fn the_schemas_accept_what_kwokctl_reads() {
-    let directories = [repository("examples"), repository("templates")].into_iter().chain(corpus("kwok"));
+    let directories = [repository("examples"), repository("templates")]
+        .into_iter()
+        .chain(corpus("kwok"));
     let documents: Vec<(String, Value)> = directories
         .flat_map(|directory| files_under(&directory))
         .filter(|file| file.extension().is_some_and(|it| it == "yaml"))
@@ -41,12 +47,20 @@ fn the_schemas_accept_what_kwokctl_reads() {
         .map(|document| (document.origin.label().to_owned(), document.value))
         .collect();
     let of = |is_wanted: &dyn Fn(&str) -> bool| -> Vec<_> {
-        let wanted = documents.iter().filter(|(_, it)| it["kind"].as_str().is_some_and(is_wanted));
+        let wanted = documents
+            .iter()
+            .filter(|(_, it)| it["kind"].as_str().is_some_and(is_wanted));
         wanted.cloned().collect()
     };
     assert_eq!(complaints("scenario", &of(&|kind| kind == "Scenario")), "");
     assert_eq!(complaints("stage", &of(&|kind| kind == "Stage")), "");
-    assert_eq!(complaints("config", &of(&|kind| kwok_api::config::api_version_of(kind).is_some())), "");
+    assert_eq!(
+        complaints(
+            "config",
+            &of(&|kind| kwok_api::config::api_version_of(kind).is_some())
+        ),
+        ""
+    );
 }
 
 #[test]
@@ -70,8 +84,14 @@ fn the_schemas_name_each_mistake_and_nothing_else() {
         ),
         ("config", "{kind: Stages}", &["$.kind"]),
     ] {
-        let found = complaints(schema, &[(String::new(), kwok_api::yaml::parse(text).unwrap())]);
+        let found = complaints(
+            schema,
+            &[(String::new(), kwok_api::yaml::parse(text).unwrap())],
+        );
         assert_eq!(found.lines().count(), mistakes.len(), "{found}");
-        assert!(mistakes.iter().all(|mistake| found.contains(mistake)), "{found}");
+        assert!(
+            mistakes.iter().all(|mistake| found.contains(mistake)),
+            "{found}"
+        );
     }
 }

@@ -10,8 +10,12 @@ use super::*;
 
 /// Writes `account.yaml`, a kubeconfig with the token of the ServiceAccount `kwok-controller`.
 pub(crate) fn use_service_account(cluster: &Cluster) {
+    use_account(cluster, "kube-system", "kwok-controller");
+}
+
+pub(crate) fn use_account(cluster: &Cluster, namespace: &str, name: &str) {
     let token = cluster
-        .kubectl("-n kube-system create token kwok-controller")
+        .kubectl(&format!("-n {namespace} create token {name}"))
         .ok();
     let mut config: Value =
         serde_json::from_str(&cluster.kwokctl("get kubeconfig -o json").ok()).unwrap();

@@ -1,5 +1,6 @@
 //! `cargo xtask check`.
 
+mod other_platforms;
 mod released_callers;
 mod released_items;
 
@@ -7,7 +8,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::cargo;
+use crate::{cargo, tools};
 
 pub(crate) fn run() -> Result<()> {
     eprintln!("Looking for unused dependencies");
@@ -19,7 +20,25 @@ pub(crate) fn run() -> Result<()> {
     eprintln!("Comparing the public items with the release's");
     released_items::compare(|| tool("cargo-semver-checks", "0.51.0"))?;
     eprintln!("Compiling the release's own code against today's crates");
-    released_callers::compile()
+    released_callers::compile()?;
+    eprintln!("Checking the workflows and the action");
+    lint_workflows()?;
+    eprintln!("Type-checking for macOS and for Linux on arm64");
+    other_platforms::compile()
+}
+
+fn lint_workflows() -> Result<()> {
+    let linters = tools::conda(&["actionlint=1.7.12", "shellcheck=0.11.0", "gmp"])?;
+    let lint = |program: &str, files: &[&str]| {
+        let mut command = Command::new(linters.join(program));
+        command.env("PATH", tools::path_with([linters.clone()])?);
+        cargo::run(command.current_dir(kwok_tests::repository("")).args(files))
+    };
+    lint(
+        "actionlint",
+        &[".github/workflows/ci.yml", ".github/workflows/release.yml"],
+    )?;
+    lint("shellcheck", &["packaging/action.sh", ".ci/run"])
 }
 
 /// A program from a crate, built into the test cache once. Optimising it would take longer than all its runs.

@@ -12,15 +12,28 @@ use crate::cargo;
 pub(super) fn write(install: Vec<Value>, version: &str, output: &Path) -> Result<()> {
     let staging = tempfile::tempdir()?;
     let charts = staging.path().join("charts");
-    cargo::run(Command::new("cp").arg("-R").arg(repository("packaging/charts")).arg(&charts))?;
+    cargo::run(
+        Command::new("cp")
+            .arg("-R")
+            .arg(repository("packaging/charts"))
+            .arg(&charts),
+    )?;
 
-    let (crds, others): (Vec<_>, Vec<_>) = install.into_iter().partition(|object| object["kind"] == "CustomResourceDefinition");
+    let (crds, others): (Vec<_>, Vec<_>) = install
+        .into_iter()
+        .partition(|object| object["kind"] == "CustomResourceDefinition");
     fs_err::create_dir(charts.join("kwok/crds"))?;
     for crd in crds {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
-        fs_err::write(charts.join(format!("kwok/crds/{name}.json")), format!("{crd:#}"))?;
+        fs_err::write(
+            charts.join(format!("kwok/crds/{name}.json")),
+            format!("{crd:#}"),
+        )?;
     }
-    fs_err::write(charts.join("kwok/install.json"), Value::from(others).to_string())?;
+    fs_err::write(
+        charts.join("kwok/install.json"),
+        Value::from(others).to_string(),
+    )?;
     for chart in ["stage-fast", "metrics-usage"] {
         let file = format!("{chart}.yaml");
         fs_err::copy(output.join(&file), charts.join(chart).join(&file))?;
@@ -31,7 +44,10 @@ pub(super) fn write(install: Vec<Value>, version: &str, output: &Path) -> Result
         Command::new(&helm)
             .current_dir(&charts)
             .args(["package", "kwok", "stage-fast", "metrics-usage"])
-            .args([format!("--version={version}"), format!("--app-version=v{version}")])
+            .args([
+                format!("--version={version}"),
+                format!("--app-version=v{version}"),
+            ])
             .arg("--destination")
             .arg(output),
     )?;

@@ -24,10 +24,13 @@ pub(super) enum Platform {
 impl Platform {
     pub(super) fn here() -> Result<Self> {
         let is_here = |platform: &&Self| {
-            platform.is_linux() == cfg!(target_os = "linux") && platform.triple().starts_with(std::env::consts::ARCH)
+            platform.is_linux() == cfg!(target_os = "linux")
+                && platform.triple().starts_with(std::env::consts::ARCH)
         };
         let found = Self::value_variants().iter().find(is_here);
-        found.copied().context("no release is made for this kind of machine")
+        found
+            .copied()
+            .context("no release is made for this kind of machine")
     }
 
     fn is_linux(self) -> bool {
@@ -67,11 +70,19 @@ impl Executables {
             command.env("PATH", tools::path_with([tools::python()])?);
             command.args(["zigbuild", &format!("--target={triple}.{GLIBC}")]);
         } else {
-            ensure!(cfg!(target_os = "macos"), "executables for macOS are built on a Mac");
+            ensure!(
+                cfg!(target_os = "macos"),
+                "executables for macOS are built on a Mac"
+            );
             command.env("MACOSX_DEPLOYMENT_TARGET", "11.0");
             command.args(["build", "--target", triple]);
         }
-        command.args(["--release", "--locked", "--package=kwokctl", "--package=kwok-sim"]);
+        command.args([
+            "--release",
+            "--locked",
+            "--package=kwokctl",
+            "--package=kwok-sim",
+        ]);
         cargo::run(command.arg("--target-dir").arg(&target))?;
         Ok(Self {
             platform,

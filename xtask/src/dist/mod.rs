@@ -33,14 +33,22 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     if let Some(output) = &args.output {
-        ensure!(!output.exists(), "{} exists; name a new directory", output.display());
+        ensure!(
+            !output.exists(),
+            "{} exists; name a new directory",
+            output.display()
+        );
     }
     let output = std::path::absolute(args.output.unwrap_or_else(|| repository("target/dist")))?;
     let here = Platform::here()?;
     let built = match args.bin_dir {
         Some(directory) => vec![Executables::given(here, &directory)?],
         None if args.platform.is_empty() => vec![Executables::build(here)?],
-        None => args.platform.into_iter().map(Executables::build).collect::<Result<_>>()?,
+        None => args
+            .platform
+            .into_iter()
+            .map(Executables::build)
+            .collect::<Result<_>>()?,
     };
     let kwokctl = match built.iter().find(|it| it.platform == here) {
         Some(own) => own.directory.join("kwokctl"),
@@ -74,7 +82,11 @@ fn checksums(directory: &Path) -> Result<String> {
     files.sort_by_key(fs_err::DirEntry::file_name);
     let line = |file: &fs_err::DirEntry| {
         let digest = ring::digest::digest(&ring::digest::SHA256, &fs_err::read(file.path())?);
-        Ok(format!("{}  {}\n", hex::encode(digest), file.file_name().display()))
+        Ok(format!(
+            "{}  {}\n",
+            hex::encode(digest),
+            file.file_name().display()
+        ))
     };
     files.iter().map(line).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// One long-running program. Paths and addresses in `args` are those that the program itself sees.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Component {
     pub name: String,
@@ -68,7 +69,7 @@ impl Component {
 }
 
 /// A port that a component listens on.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Port {
     #[serde(skip_serializing_if = "is_default")]
@@ -86,7 +87,7 @@ pub struct Port {
     pub protocol: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Env {
     pub name: String,
@@ -94,7 +95,7 @@ pub struct Env {
 }
 
 /// A host file or directory mounted into a container. Host processes ignore it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
     #[serde(skip_serializing_if = "is_default")]
@@ -108,7 +109,7 @@ pub struct Volume {
     pub path_type: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MetricEndpoint {
     pub scheme: String,
@@ -124,7 +125,7 @@ pub struct MetricEndpoint {
 }
 
 /// A GET on the host that answers 200 once the component is ready.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Health {
     /// `http` or `https`.
@@ -135,7 +136,7 @@ pub struct Health {
 }
 
 /// Changes to one component.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ComponentPatch {
     pub name: String,
@@ -148,7 +149,7 @@ pub struct ComponentPatch {
 }
 
 /// `--key=value`, or `--key` alone. It replaces a default flag of the same name.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct ExtraArg {
     pub key: String,

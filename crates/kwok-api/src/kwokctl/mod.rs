@@ -8,6 +8,7 @@ pub mod policy;
 mod setting;
 mod table;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,7 +27,7 @@ pub use table::OptionInfo;
 pub const API_VERSION: &str = "config.kwok.x-k8s.io/v1alpha1";
 pub const KIND: &str = "KwokctlConfiguration";
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KwokctlConfiguration {
     pub api_version: String,
@@ -57,7 +58,7 @@ impl Default for KwokctlConfiguration {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Status {
     /// The version of kwokctl that created the cluster.
@@ -70,6 +71,14 @@ pub struct Status {
 pub struct Additions {
     pub options: AddedOptions,
     pub policies: Policies,
+}
+
+/// The same, as a file has them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct AddedFields {
+    options: AddedOptions,
+    components: Vec<Policy>,
 }
 
 /// Every option, in the order of the reference.
@@ -100,20 +109,13 @@ pub fn set_option(
 pub fn read(
     config: &Config,
 ) -> Result<(KwokctlConfiguration, Additions, Vec<Diagnostic>), Diagnostic> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Added {
-        options: AddedOptions,
-        components: Vec<Policy>,
-    }
-
     let Some(document) = config.merged(KIND) else {
         return Ok(Default::default());
     };
     // Two readings, since a flattened struct would lose the lines of its fields and their lenient forms.
     let (configuration, first) = document.decode()?;
     let (
-        Added {
+        AddedFields {
             options,
             components,
         },

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::component::is_default;
 /// By the name of the component. One that is absent has the default policy.
 pub type Policies = BTreeMap<String, Policy>;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Policy {
     /// Only to know whose this is. The component has the name too.
@@ -49,7 +50,7 @@ pub struct Policy {
 }
 
 /// What a component is to its cluster.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
     /// Holds the objects, and stops last.
@@ -79,7 +80,9 @@ impl Role {
 }
 
 /// How far a starting component has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Milestone {
     /// Connections queue up until it serves, so a dependent that starts now meets no refusal to back off from.
@@ -91,7 +94,7 @@ pub enum Milestone {
 }
 
 /// What `health` leaves unsaid.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Readiness {
     /// The certificate in the cluster's `pki` that signed its own. `ca` when absent.
@@ -106,7 +109,7 @@ pub struct Readiness {
 }
 
 /// A serving certificate from the cluster's authority: a directory of `tls.crt`, `tls.key` and `ca.crt`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Certificate {
     pub name: String,
@@ -119,7 +122,7 @@ pub struct Certificate {
 }
 
 /// Objects to apply at creation and after an etcd restore.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Manifests {
     /// The component starts once these are there.
@@ -132,7 +135,7 @@ pub struct Manifests {
 
 /// Where a program is published. In the patterns, `{n}` is the version without its `v`, and `{os}` and
 /// `{arch}` are Go's names.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Distribution {
     /// The name of the executable.
@@ -152,7 +155,7 @@ pub struct Distribution {
     pub conda_package: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Release {
     /// The pattern of the URL of the executable, or of an archive that holds it.

@@ -63,7 +63,7 @@ macro_rules! options {
         use crate::{Error, ErrorKind};
 
         $(#[$about])*
-        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
         #[serde(default)]
         pub struct $options {$(
             $(#[doc = $meaning])?

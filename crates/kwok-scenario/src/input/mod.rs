@@ -4,6 +4,7 @@ pub(crate) mod file;
 mod generate;
 pub(crate) mod objects;
 pub(crate) mod pools;
+pub(crate) mod schema;
 mod sheet;
 pub(crate) mod source;
 pub(crate) mod spec;

@@ -11,7 +11,11 @@ pub fn schema() -> Value {
     let options = cluster["options"]["properties"].as_object_mut();
     for option in options.into_iter().flat_map(|options| options.values_mut()) {
         // Here a list may also be written with commas.
-        if let Some(types) = option.get_mut("type").and_then(Value::as_array_mut).filter(|types| types[0] == "array") {
+        if let Some(types) = option
+            .get_mut("type")
+            .and_then(Value::as_array_mut)
+            .filter(|types| types[0] == "array")
+        {
             types.push("string".into());
         }
     }

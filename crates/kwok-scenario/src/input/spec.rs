@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kwok_api::Quantity;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ pub(crate) const API_VERSION: &str = "kwok.sim/v1alpha1";
 pub(crate) const KIND: &str = "Scenario";
 
 /// A length of time: seconds, or a duration such as `1h30m`.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub(crate) struct Span(pub(crate) f64);
 
@@ -26,20 +27,20 @@ impl TryFrom<String> for Span {
 }
 
 /// Nodes, a workload, and what to compare on them.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct Scenario {
     #[serde(default)]
     pub(crate) metadata: Metadata,
     pub(crate) spec: Spec,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct Metadata {
     /// The title of the results. By default the file's name.
     pub(crate) name: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
     /// Decides generated jobs, and which objects a share is drawn from.
@@ -61,7 +62,7 @@ pub(crate) struct Spec {
 }
 
 /// Nodes that are alike, or that come from one file.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Pool {
     pub(crate) name: String,
@@ -81,7 +82,7 @@ pub(crate) struct Pool {
     pub(crate) price_per_hour: Option<f64>,
 }
 
-#[derive(Clone, Debug, Deserialize, serde::Serialize)]
+#[derive(Clone, Debug, Deserialize, serde::Serialize, JsonSchema)]
 pub(crate) struct Taint {
     pub(crate) key: String,
     #[serde(default)]
@@ -89,7 +90,7 @@ pub(crate) struct Taint {
     pub(crate) effect: TaintEffect,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize, JsonSchema)]
 pub(crate) enum TaintEffect {
     NoSchedule,
     PreferNoSchedule,
@@ -97,7 +98,7 @@ pub(crate) enum TaintEffect {
 }
 
 /// One of `trace`, `generate` and `manifests`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Workload {
     pub(crate) trace: Option<Trace>,
@@ -111,7 +112,7 @@ pub(crate) struct Workload {
     pub(crate) patch: Option<Value>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Trace {
     /// A CSV of jobs, or an openb, SWF or SimKube trace.
@@ -120,7 +121,7 @@ pub(crate) struct Trace {
     pub(crate) processors_per_pod: Option<u32>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub(crate) struct Generator {
     pub(crate) jobs: u64,
     /// The time from one submission to the next. By default all come at once.
@@ -131,7 +132,7 @@ pub(crate) struct Generator {
     pub(crate) sizes: Vec<Size>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Distribution {
     Constant(Span),
@@ -141,7 +142,7 @@ pub(crate) enum Distribution {
     Pareto { min: Span, max: Span, shape: f64 },
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Size {
     pub(crate) weight: Option<f64>,
@@ -153,7 +154,7 @@ pub(crate) struct Size {
 }
 
 /// Kubernetes objects from a file, written in place, or both.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Manifests {
     pub(crate) path: Option<PathBuf>,
@@ -161,7 +162,7 @@ pub(crate) struct Manifests {
 }
 
 /// A time, and one action.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct TimelineEntry {
     pub(crate) at: Span,
     pub(crate) apply: Option<Manifests>,
@@ -174,7 +175,7 @@ pub(crate) struct TimelineEntry {
     pub(crate) r#for: Option<Span>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ObjectName {
     pub(crate) api_version: String,
@@ -183,7 +184,7 @@ pub(crate) struct ObjectName {
     pub(crate) namespace: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ObjectPatch {
     pub(crate) api_version: String,
@@ -194,14 +195,14 @@ pub(crate) struct ObjectPatch {
     pub(crate) merge: serde_json::Map<String, Value>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct Resize {
     pub(crate) pool: String,
     pub(crate) replicas: usize,
 }
 
 /// As the flags of `kwokctl fail`. The selectors narrow each other.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Failure {
     /// By default `silent` for nodes, and `crash` for pods.
@@ -224,7 +225,7 @@ pub(crate) struct Failure {
 }
 
 /// One of the clusters to compare.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Variant {
     pub(crate) name: String,

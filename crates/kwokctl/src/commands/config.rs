@@ -1,10 +1,10 @@
-//! `kwokctl config view`, `tidy`, `reset` and `convert`
+//! `kwokctl config view`, `tidy`, `reset`, `convert` and `schema`
 
 use std::path::{Path, PathBuf};
 
 use kwok::Result;
 use kwok::internal::config;
-use kwok_api::shell;
+use kwok_api::{schema, shell};
 
 use crate::context::Context;
 
@@ -25,6 +25,19 @@ pub(crate) enum Args {
         #[arg(short, long)]
         write: bool,
     },
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema {
+        /// The kind of file
+        #[arg(value_name = "KIND")]
+        file: FileKind,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum FileKind {
+    Scenario,
+    Stage,
+    Config,
 }
 
 pub(crate) fn run(args: Args, context: &Context) -> Result<()> {
@@ -49,6 +62,11 @@ pub(crate) fn run(args: Args, context: &Context) -> Result<()> {
             let texts: Vec<&str> = converted.iter().map(|(_, text)| text.as_str()).collect();
             printer.data(texts.join("---\n"));
         }
+        Args::Schema { file } => printer.json(&match file {
+            FileKind::Scenario => kwok_scenario::schema(),
+            FileKind::Stage => schema::stage(),
+            FileKind::Config => schema::configuration(),
+        }),
     }
     Ok(())
 }
