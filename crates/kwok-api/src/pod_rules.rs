@@ -11,6 +11,7 @@ use crate::Document;
 /// An object of any of these kinds.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(bound = "Spec: JsonSchema + Default")]
 pub struct RuleObject<Spec> {
     pub api_version: String,
     pub kind: String,
