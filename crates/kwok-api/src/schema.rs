@@ -130,6 +130,7 @@ fn as_we_read(schema: &mut schemars::Schema) {
             json!(["boolean", "string", "null"]),
             Some("^([tT]rue|[fF]alse|TRUE|FALSE)$"),
         ),
+        Some("null") => return,
         _ => (json!([first, "null"]), None),
     };
     schema.insert("type".into(), types);
