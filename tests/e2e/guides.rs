@@ -1,6 +1,6 @@
 //! The guides, followed to the letter.
 
-use kwok_tests::{Cluster, repository};
+use kwok_tests::{Cluster, python_with, repository};
 use regex::Regex;
 
 /// A page's `sh` blocks as one script, and the lines of its `text` blocks. A block after "… as `NAME`:" is
@@ -29,10 +29,15 @@ fn read(page: &str) -> (String, Vec<&str>) {
 /// Every command must succeed, and print what the page shows, in that order. There `…` stands for any text.
 #[track_caller]
 fn follow(guide: &str) {
+    follow_after("", guide);
+}
+
+#[track_caller]
+fn follow_after(preparation: &str, guide: &str) {
     let page = std::fs::read_to_string(repository(&format!("docs/{guide}.md"))).unwrap();
     let (script, shown) = read(&page);
     let sandbox = Cluster::unborn();
-    let script = sandbox.write("guide.sh", script);
+    let script = sandbox.write("guide.sh", format!("{preparation}\n{script}"));
     let printed = sandbox
         .command("bash")
         .words("-euxo pipefail")
@@ -68,7 +73,9 @@ fn compare_schedulers() {
 
 #[test]
 fn test_an_operator() {
-    follow("guides/test-an-operator");
+    let activate = python_with(&["kubernetes==34.1.0"]).join("activate");
+    let preparation = format!(". {}", kwok_api::shell::path(activate));
+    follow_after(&preparation, "guides/test-an-operator");
 }
 
 #[test]
