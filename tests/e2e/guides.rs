@@ -73,7 +73,7 @@ fn compare_schedulers() {
 
 #[test]
 fn test_an_operator() {
-    let activate = python_with(&["kubernetes==34.1.0"]).join("activate");
+    let activate = python_with(&["kubernetes==37.0.2", "pytest==8.4.2"]).join("activate");
     let preparation = format!(". {}", kwok_api::shell::path(activate));
     follow_after(&preparation, "guides/test-an-operator");
 }

@@ -22,7 +22,7 @@ fn the_wheel_gives_the_programs_and_a_fixture() {
     // The user's own variables, since they say where packages come from.
     Cmd::new("python3").words("-m venv").arg(&environment).ok();
     let pip = Cmd::new(bin.join("pip"))
-        .words("install --quiet --no-compile pytest==8.4.2 kubernetes==34.1.0");
+        .words("install --quiet --no-compile pytest==8.4.2 kubernetes==37.0.2");
     pip.arg(wheel()).ok();
     for program in ["kwokctl", "kwok"] {
         assert!(

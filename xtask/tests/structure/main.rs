@@ -1,6 +1,7 @@
 //! The rules of docs/architecture.md that the compiler does not keep.
 
 mod imports;
+mod links;
 
 use std::path::Path;
 
