@@ -4,6 +4,8 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use serde_json::Value;
 
+use crate::spans::Tracer;
+use crate::traced::Traced;
 use crate::{Backoff, Error, Request, Transport, https::Https};
 
 const RETRIES: u32 = 8;
@@ -15,6 +17,7 @@ pub struct Client {
     transport: Arc<dyn Transport>,
     /// A user and their groups.
     acting_as: Option<Arc<(String, Vec<String>)>>,
+    tracer: Option<Tracer>,
 }
 
 impl Client {
@@ -22,6 +25,7 @@ impl Client {
         Self {
             transport,
             acting_as: None,
+            tracer: None,
         }
     }
 
@@ -61,6 +65,22 @@ impl Client {
             acting_as: Some(Arc::new((user.to_owned(), groups.to_vec()))),
             ..self
         }
+    }
+
+    /// Makes a span of each request that `tracer` samples.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn traced(self, tracer: Tracer) -> Self {
+        Self {
+            transport: Arc::new(Traced(self.transport, tracer.clone())),
+            acting_as: self.acting_as,
+            tracer: Some(tracer),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn tracer(&self) -> Option<&Tracer> {
+        self.tracer.as_ref()
     }
 
     fn prepare(&self, mut request: Request) -> Result<Request, Error> {

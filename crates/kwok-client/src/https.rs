@@ -139,6 +139,9 @@ impl Https {
         for group in &request.impersonate_groups {
             builder = builder.header("Impersonate-Group", group);
         }
+        if let Some(parent) = &request.traceparent {
+            builder = builder.header("traceparent", parent);
+        }
         let request = builder
             .body(Body::from(request.body))
             .map_err(|error| Error::unusable("bad request", &error))?;

@@ -25,6 +25,9 @@ mod rights;
 mod service_ranges;
 #[doc(hidden)]
 pub mod set_aside;
+#[doc(hidden)]
+pub mod spans;
+mod traced;
 mod transport;
 mod unreadable;
 mod watch;

@@ -50,6 +50,8 @@ pub struct Request {
     pub(crate) impersonate_groups: Vec<String>,
     /// Covers the whole exchange, or for a watch the wait for its first reply.
     pub timeout: Duration,
+    /// The W3C header that makes the server's spans part of our trace.
+    pub(crate) traceparent: Option<String>,
     /// Why this request must not be sent.
     pub(crate) flaw: Option<String>,
 }
@@ -68,6 +70,7 @@ impl Request {
             impersonate_groups: Vec::new(),
             // Just above the apiserver's own limit, so that its clearer error comes first.
             timeout: Duration::from_secs(65),
+            traceparent: None,
             flaw: None,
         }
     }

@@ -24,11 +24,13 @@ const WINDOW: u32 = 4 << 20;
 /// A gRPC message starts with a compression flag and its length.
 const FRAME_HEADER: usize = 5;
 
-pub(super) type Fault = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Fault = Box<dyn std::error::Error + Send + Sync>;
 
 /// A connection that is made on first use.
-pub(super) struct Channel {
+pub(crate) struct Channel {
     pub(super) access: EtcdAccess,
+    /// The protobuf package of the server's services.
+    package: &'static str,
     connection: OnceCell<SendRequest<Bytes>>,
 }
 
@@ -43,7 +45,21 @@ impl Channel {
     pub(super) fn new(access: EtcdAccess) -> Self {
         Self {
             access,
+            package: "etcdserverpb",
             connection: OnceCell::new(),
+        }
+    }
+
+    /// To another server than etcd, without TLS.
+    pub(crate) fn plain(address: &str, package: &'static str) -> Self {
+        let access = EtcdAccess {
+            url: format!("http://{address}"),
+            prefix: String::new(),
+            tls: None,
+        };
+        Self {
+            package,
+            ..Self::new(access)
         }
     }
 
@@ -53,7 +69,7 @@ impl Channel {
             .connection
             .get_or_try_init(|| connect(&self.access))
             .await?;
-        let request = http::Request::post(format!("{}/etcdserverpb.{method}", self.access.url))
+        let request = http::Request::post(format!("{}/{}.{method}", self.access.url, self.package))
             .header("content-type", "application/grpc")
             .header("te", "trailers")
             .body(())?;
@@ -73,7 +89,7 @@ impl Channel {
     }
 
     /// A call with one reply.
-    pub(super) async fn call(&self, method: &str, message: &[u8]) -> Result<Bytes, Fault> {
+    pub(crate) async fn call(&self, method: &str, message: &[u8]) -> Result<Bytes, Fault> {
         let mut replies = self.open(method, message).await?;
         let reply = replies.next().await?.ok_or("its reply is empty")?;
         replies.next().await?;
@@ -113,7 +129,7 @@ impl Replies {
     }
 }
 
-pub(super) async fn within<T>(
+pub(crate) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Fault>>,
 ) -> Result<T, Fault> {

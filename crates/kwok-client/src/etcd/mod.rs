@@ -1,8 +1,8 @@
 //! The one way to a running etcd: its gRPC API. Field numbers are those of etcd's rpc.proto.
 
 mod access;
-mod grpc;
-mod protobuf;
+pub(crate) mod grpc;
+pub(crate) mod protobuf;
 
 use std::time::Duration;
 

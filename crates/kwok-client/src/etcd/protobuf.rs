@@ -5,17 +5,24 @@ const BYTES: u64 = 2;
 
 /// A message under construction.
 #[derive(Default)]
-pub(super) struct Message(pub(super) Vec<u8>);
+pub(crate) struct Message(pub(crate) Vec<u8>);
 
 impl Message {
-    pub(super) fn number(self, field: u64, value: u64) -> Self {
+    pub(crate) fn number(self, field: u64, value: u64) -> Self {
         self.varint(field << 3 | NUMBER).varint(value)
     }
 
-    pub(super) fn bytes(self, field: u64, content: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn bytes(self, field: u64, content: impl AsRef<[u8]>) -> Self {
         let content = content.as_ref();
         let mut message = self.varint(field << 3 | BYTES).varint(content.len() as u64);
         message.0.extend_from_slice(content);
+        message
+    }
+
+    pub(crate) fn fixed(self, field: u64, value: u64) -> Self {
+        const FIXED_64: u64 = 1;
+        let mut message = self.varint(field << 3 | FIXED_64);
+        message.0.extend_from_slice(&value.to_le_bytes());
         message
     }
 
