@@ -17,6 +17,7 @@ use crate::configuration::Configuration;
 use crate::logging::Verbosity;
 use crate::server_args::ServerArgs;
 use crate::settings::Cloud;
+use crate::tracing_args::TracingArgs;
 
 /// The simulator's command line.
 #[derive(Clone, Debug, clap::Args)]
@@ -48,13 +49,8 @@ pub struct Args {
     lease_identity: Option<OrEmpty<String>>,
     #[command(flatten)]
     pub(crate) server: ServerArgs,
-
-    /// Not supported: no traces are sent
-    #[arg(long, value_name = "HOST:PORT")]
-    tracing_endpoint: Option<OrEmpty<String>>,
-    /// Not supported: no traces are sent
-    #[arg(long, value_name = "RATE")]
-    tracing_sampling_rate_per_million: Option<OrEmpty<u32>>,
+    #[command(flatten)]
+    tracing: TracingArgs,
 
     /// Runs as a component of a kwokctl cluster
     #[arg(long, hide = true)]
@@ -105,11 +101,13 @@ impl Args {
     pub fn configuration(&self, mut documents: Config) -> Result<Configuration, Error> {
         let (file, unknown) = documents.decode_merged::<KwokConfiguration>("KwokConfiguration")?;
         documents.warnings.extend(unknown);
+        let tracing = self.tracing.over(&file)?;
         let (options, identity) = (self.options.over(file.options), given(&self.lease_identity));
         let mut configuration = match self.kwokctl {
             true => Configuration::for_cluster(options, documents, identity)?,
             false => Configuration::new(options, documents, identity)?,
         };
+        configuration.tracing = tracing;
         let sets = listed(&self.stages);
         configuration.selection.sets = Named::sets(&sets);
         configuration.settings.cloud = Cloud {
@@ -131,20 +129,16 @@ impl Args {
             true => config::load_only(&sources)?,
             false => config::load(&config::workdir(), &sources)?,
         };
-        let file = documents.merged("KwokConfiguration");
-        let endpoint =
-            file.and_then(|file| Some(file.value["tracing"]["endpoint"].as_str()?.to_owned()));
-        if given(&self.tracing_endpoint)
-            .or(endpoint)
-            .is_some_and(|endpoint| !endpoint.is_empty())
-            || given(&self.tracing_sampling_rate_per_million) > Some(0)
-        {
-            tracing::warn!(
-                "Tracing is not supported, and no spans are sent; /metrics has the simulator's timings"
-            );
-        }
         let mut configuration = self.configuration(documents)?;
         report_idle_options(configuration.options());
+        let settings = &configuration.tracing;
+        match (&settings.collector, settings.rate_per_million) {
+            (None, 1..) => tracing::warn!("No spans are sent without --tracing-endpoint"),
+            (Some(_), 0) => tracing::warn!(
+                "No trace is begun without --tracing-sampling-rate-per-million; 1000000 keeps them all"
+            ),
+            _ => {}
+        }
         configuration.server = self.server.server(&configuration)?;
         Ok(configuration)
     }

@@ -10,7 +10,7 @@ use kwok_api::kwokctl::{self, KwokctlConfiguration};
 use kwok_api::{Diagnostic, Error, ErrorKind, KwokOptions};
 use kwok_engine::{InForce, Selection};
 
-use crate::settings::Settings;
+use crate::settings::{Settings, TracingSettings};
 
 /// Upstream KWOK's five tries add up to this.
 const APISERVER_WAIT: Duration = Duration::from_secs(31);
@@ -26,6 +26,7 @@ pub struct Configuration {
     /// Without it no port is opened.
     pub server: Option<kwok_server::Options>,
     pub(crate) settings: Settings,
+    pub(crate) tracing: TracingSettings,
     pub(crate) watch_stage_objects: bool,
     /// How long nodes may stay unlistable at the start; `None` for ever.
     pub(crate) apiserver_wait: Option<Duration>,
@@ -44,6 +45,7 @@ impl Configuration {
             watch_stage_objects: !selection.defaults,
             apiserver_wait: Some(APISERVER_WAIT),
             server: None,
+            tracing: TracingSettings::default(),
             selection,
             documents,
             options,
@@ -69,6 +71,8 @@ impl Configuration {
         configuration.watch_stage_objects = true;
         configuration.settings.stage_crd_comes_later = true;
         configuration.settings.repair_endpoints = true;
+        // kwokctl makes leases in its name, and a cluster without heartbeats is to have no writes.
+        configuration.settings.group = None;
         // It starts beside the apiserver, and kwokctl has the deadline.
         configuration.apiserver_wait = None;
         Ok(configuration)

@@ -5,6 +5,7 @@ use kwok_client::Client;
 use kwok_engine::timeline::Recording;
 
 use crate::clock::Clock;
+use crate::duties::Duties;
 use crate::events::Recorder;
 use crate::nodes::Nodes;
 use crate::observer::Observer;
@@ -23,6 +24,7 @@ pub(crate) struct Context {
     pub started: Timestamp,
     /// The kinds that stages have applied objects of.
     pub applied_kinds: std::sync::Mutex<Vec<kwok_client::Resource>>,
+    pub duties: Duties,
     pub wakeups: Arc<Wakeups>,
     pub observer: Option<Arc<Observer>>,
 }
@@ -45,6 +47,7 @@ impl Context {
             clock,
             started: clock.now(),
             applied_kinds: Default::default(),
+            duties: Duties::default(),
             wakeups: Arc::default(),
             observer: None,
         }

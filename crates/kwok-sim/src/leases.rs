@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
@@ -18,14 +18,14 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
-use crate::nodes::{Holder, Node, Nodes, Startup};
+use crate::nodes::{Holder, Management, Node, Nodes, Startup};
 use crate::reader::Reader;
 use crate::readiness::Pending;
-use crate::settings::LeaseSettings;
+use crate::settings::{LEASE_NAMESPACE as NAMESPACE, LeaseSettings};
+use crate::sharing::{Group, Task};
 use crate::stats::Stats;
 use crate::timers::Timers;
 
-const NAMESPACE: &str = "kube-node-lease";
 const RELEASE_TIME: Duration = Duration::from_secs(5);
 
 /// A node's name, and its Lease after our write.
@@ -35,6 +35,8 @@ type Reply = (Arc<str>, Result<Value, Error>);
 struct Lease {
     version: String,
     holder: Holder,
+    /// The holder's identity, if it is another.
+    another: Box<str>,
     node_uid: String,
     /// Stated in the Lease, or `None` if it cannot expire because it never began.
     term: Option<(Timestamp, Duration)>,
@@ -47,6 +49,9 @@ pub(crate) struct LeaseController {
     client: Client,
     reader: Arc<Reader>,
     settings: LeaseSettings,
+    group: Option<Group>,
+    /// Nodes whose next write names this peer as holder, so that they are never without one.
+    handovers: HashMap<Arc<str>, Arc<str>>,
     nodes: Arc<Nodes>,
     node_changes: mpsc::UnboundedReceiver<Arc<str>>,
     stats: Arc<Stats>,
@@ -68,6 +73,7 @@ impl LeaseController {
     pub(crate) fn new(
         client: Client,
         settings: LeaseSettings,
+        group: Option<Group>,
         nodes: Arc<Nodes>,
         stats: Arc<Stats>,
         clock: Clock,
@@ -78,6 +84,8 @@ impl LeaseController {
             reader: Arc::new(Reader::new(client.clone(), Resource::leases())),
             client,
             settings,
+            group,
+            handovers: HashMap::new(),
             nodes,
             stats,
             clock,
@@ -110,11 +118,17 @@ impl LeaseController {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
+                Some(task) = OptionFuture::from(self.group.as_mut().map(Group::work)), if listed => match task {
+                    Task::Replan => self.replan(),
+                    Task::Rebalance => self.rebalance(),
+                },
                 Some((name, reply)) = self.writes.next() => self.written(&name, reply),
                 () = self.clock.sleep_until(self.timers.earliest()), if listed && has_room => self.write_next(),
                 Some(name) = self.node_changes.recv(), if listed => self.plan(&name),
                 Some(update) = updates.next() => {
-                    let held = self.leases.keys().map(|name| object::join_key(NAMESPACE, name));
+                    let of_group = self.group.iter().flat_map(Group::lease_names);
+                    let held = (self.leases.keys().map(ToString::to_string).chain(of_group))
+                        .map(|name| object::join_key(NAMESPACE, &name));
                     for update in self.mirror.apply(update, held) {
                         self.apply(update);
                     }
@@ -130,6 +144,9 @@ impl LeaseController {
     }
 
     fn apply(&mut self, update: Update) {
+        if self.group.as_mut().is_some_and(|group| group.take(&update)) {
+            return;
+        }
         match update {
             Update::ListStarted | Update::ListEnded => {}
             Update::Applied(lease) => self.observe(&lease),
@@ -162,13 +179,15 @@ impl LeaseController {
         let (metadata, spec) = (&lease["metadata"], &lease["spec"]);
         let renewed = text(&spec["renewTime"]).parse().ok();
         let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+        let (holder, another) = match text(&spec["holderIdentity"]) {
+            "" => (Holder::Nobody, ""),
+            holder if holder == self.settings.identity => (Holder::Us, ""),
+            holder => (Holder::Another, holder),
+        };
         let seen = Lease {
             version: version.to_owned(),
-            holder: match text(&spec["holderIdentity"]) {
-                "" => Holder::Nobody,
-                holder if holder == self.settings.identity => Holder::Us,
-                _ => Holder::Another,
-            },
+            holder,
+            another: another.into(),
             node_uid: text(&metadata["ownerReferences"][0]["uid"]).to_owned(),
             term: renewed.zip(
                 spec["leaseDurationSeconds"]
@@ -193,6 +212,28 @@ impl LeaseController {
         self.plan(name);
     }
 
+    /// Peers have come or gone.
+    fn replan(&mut self) {
+        self.handovers.clear();
+        let others = (self.leases.iter()).filter(|(_, lease)| lease.holder != Holder::Us);
+        let names: Vec<_> = others.map(|(name, _)| name.clone()).collect();
+        names.iter().for_each(|name| self.plan(name));
+    }
+
+    fn rebalance(&mut self) {
+        let Some(group) = self.group.as_ref().filter(|_| self.handovers.is_empty()) else {
+            return;
+        };
+        let running = (self.leases.iter())
+            .filter(|(name, _)| (self.nodes.get(name)).is_some_and(|it| it.selected && !it.stopped));
+        self.handovers = group.handovers(running.map(|(name, lease)| match lease.holder {
+            Holder::Us => (name, &*self.settings.identity),
+            Holder::Nobody | Holder::Another => (name, &*lease.another),
+        }));
+        let names: Vec<_> = self.handovers.keys().cloned().collect();
+        names.iter().for_each(|name| self.plan(name));
+    }
+
     /// Tells the others who holds the node, and sets the time of its next write.
     fn plan(&mut self, name: &Arc<str>) {
         let node = self.nodes.get(name);
@@ -204,13 +245,17 @@ impl LeaseController {
         if let Some(lease) = lease {
             self.nodes.set_holder(name, lease.holder);
         }
+        let is_running = node.as_ref().is_some_and(|it| it.selected && !it.stopped);
+        if !is_running || lease.is_none_or(|lease| lease.holder != Holder::Us) {
+            self.handovers.remove(name);
+        }
         let Some(node) = node.filter(|node| self.wanted_holder(name, node).is_some()) else {
             self.failures.remove(name);
             return self.timers.cancel(name);
         };
         let now = self.clock.now();
         let due = match lease {
-            _ if !node.selected => Ok(now),
+            _ if !node.selected || self.handovers.contains_key(name) => Ok(now),
             Some(Lease {
                 holder: Holder::Us,
                 term: Some((renewed, _)),
@@ -224,9 +269,16 @@ impl LeaseController {
             Some(Lease {
                 holder: Holder::Another,
                 term: Some((renewed, duration)),
+                another,
                 ..
-            }) => renewed.saturating_add(*duration),
-            _ => Ok(now),
+            }) if !(self.group.iter()).any(|group| group.has_left(another, *renewed)) => {
+                let expiry = renewed.saturating_add(*duration);
+                expiry.and_then(|expiry| expiry.max(now).saturating_add(self.deference(name)))
+            }
+            Some(Lease {
+                holder: Holder::Us, ..
+            }) => Ok(now),
+            _ => now.saturating_add(self.deference(name)),
         };
         let backing_off = self.failures.contains_key(name) && self.timers.due(name).is_some();
         if !self.writing.contains(name) && !backing_off {
@@ -235,10 +287,19 @@ impl LeaseController {
         }
     }
 
+    /// How long a node that is free is left to a peer.
+    fn deference(&self, name: &str) -> Duration {
+        match &self.group {
+            Some(group) if self.nodes.management(name) != Management::Managed => group.deference(name),
+            _ => Duration::ZERO,
+        }
+    }
+
     /// What our next write puts into `holderIdentity`; `None` if we have nothing to write.
     fn wanted_holder(&self, name: &str, node: &Node) -> Option<&str> {
         if node.selected {
-            return (!node.stopped).then_some(&self.settings.identity);
+            let peer = self.handovers.get(name).map(|peer| &**peer);
+            return (!node.stopped).then_some(peer.unwrap_or(&self.settings.identity));
         }
         let is_ours = self.leases.get(name)?.holder == Holder::Us;
         (is_ours && !self.released.contains(name)).then_some("")
@@ -294,7 +355,9 @@ impl LeaseController {
             None => Request::create(&Resource::leases(), NAMESPACE, &body),
             Some(lease) => {
                 body["metadata"]["resourceVersion"] = lease.version.as_str().into();
-                let transitions = lease.transitions + i64::from(lease.holder != Holder::Us);
+                let passes_on = lease.holder != Holder::Us
+                    || !holder.is_empty() && holder != self.settings.identity;
+                let transitions = lease.transitions + i64::from(passes_on);
                 if transitions > 0 {
                     body["spec"]["leaseTransitions"] = transitions.into();
                 }
@@ -340,6 +403,8 @@ impl LeaseController {
 
     /// Lets a successor with another identity take over at once, not when the leases expire.
     async fn release_all(&mut self) {
+        // First, so that no peer leaves a free node to us.
+        OptionFuture::from(self.group.as_mut().map(Group::leave)).await;
         while let Some((name, reply)) = self.writes.next().await {
             self.written(&name, reply);
         }

@@ -2,7 +2,7 @@
 //!
 //! `supervisor` runs one `controller` per kind. A controller asks the engine what is due and hands
 //! it to a `play`, which makes the writes. What is special about Pods and Nodes is in `kinds`.
-//! `leases` and `events` work beside them, and [`offline`] runs one controller with no cluster.
+//! `leases`, `sharing` and `events` work beside them, and [`offline`] runs one controller with no cluster.
 
 mod addresses;
 mod agents;
@@ -12,6 +12,7 @@ mod configuration;
 mod context;
 mod controller;
 mod credentials;
+mod duties;
 mod events;
 mod explain;
 mod kinds;
@@ -30,12 +31,14 @@ mod readiness;
 mod server_args;
 mod services;
 mod settings;
+mod sharing;
 mod simulation;
 mod simulator;
 mod stats;
 mod stopped_nodes;
 mod supervisor;
 mod timers;
+mod tracing_args;
 mod wakeups;
 
 pub use args::Args;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use crate::addresses::Addresses;
-use crate::settings::{NodeSelection, Settings};
+use crate::settings::{Endpoint, NodeSelection, Settings};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Node {
@@ -109,6 +109,8 @@ struct Table {
     nodes: HashMap<Arc<str>, (Arc<Node>, Holder)>,
     /// Addresses that we chose for nodes, and they do not show yet.
     given: HashMap<Arc<str>, IpAddr>,
+    /// What other instances of our group have had their nodes advertise.
+    peer_endpoints: Vec<Endpoint>,
     listeners: Vec<mpsc::UnboundedSender<Arc<str>>>,
     news_listeners: Vec<mpsc::UnboundedSender<(Arc<str>, News)>>,
 }
@@ -245,6 +247,23 @@ impl Nodes {
             Some(node) if !node.ips.is_empty() => node.ips.clone(),
             _ => self.internal_ip(name).into_iter().collect(),
         }
+    }
+
+    /// Nodes without a podCIDR take from one block, whichever instance plays them.
+    pub(crate) fn expect_peers(&self) {
+        self.addresses.expect_rivals(&self.default_blocks);
+    }
+
+    pub(crate) fn add_peer_endpoint(&self, endpoint: Endpoint) {
+        let known = &mut self.table().peer_endpoints;
+        if !known.contains(&endpoint) {
+            known.push(endpoint);
+        }
+    }
+
+    pub(crate) fn find_peer_endpoint(&self, fits: impl Fn(&Endpoint) -> bool) -> Option<Endpoint> {
+        let table = self.table();
+        table.peer_endpoints.iter().find(|it| fits(it)).cloned()
     }
 
     pub(crate) fn set_holder(&self, name: &Arc<str>, holder: Holder) {

@@ -5,7 +5,10 @@ use std::time::Duration;
 use ipnet::IpNet;
 use kwok_api::kubelet_step::Wait;
 use kwok_api::{Error, ErrorKind, KwokOptions, LabelSelector, object};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub(crate) const LEASE_NAMESPACE: &str = "kube-node-lease";
 
 #[derive(Clone, Debug)]
 pub(crate) enum NodeSelection {
@@ -22,7 +25,7 @@ pub(crate) struct Selectors {
 }
 
 /// What nodes advertise as their kubelet's address; empty or 0 where not set.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Endpoint {
     pub name: String,
     pub ip: String,
@@ -36,6 +39,13 @@ pub(crate) struct LeaseSettings {
     /// A successor will have another identity, and would have to wait for our leases to expire.
     pub release_on_exit: bool,
     pub parallelism: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TracingSettings {
+    /// `host:port`.
+    pub collector: Option<String>,
+    pub rate_per_million: u32,
 }
 
 /// How much of a cloud the simulator plays.
@@ -55,6 +65,8 @@ pub(crate) struct Settings {
     pub endpoint: Endpoint,
     pub pod_blocks: Vec<IpNet>,
     pub leases: Option<LeaseSettings>,
+    /// The name of those with whom it shares its work, if it keeps leases.
+    pub group: Option<String>,
     pub pod_parallelism: usize,
     pub node_parallelism: usize,
     pub job_run_for: Wait,
@@ -137,6 +149,7 @@ impl Settings {
             },
             pod_blocks,
             leases: Some(leases).filter(|leases| !leases.duration.is_zero()),
+            group: group(options),
             pod_parallelism: parallelism(
                 "podPlayStageParallelism",
                 options.pod_play_stage_parallelism,
@@ -226,6 +239,19 @@ impl Selectors {
                 Some(map.as_object().is_some_and(|map| !map.is_empty()) && selector.matches(map))
             })
     }
+}
+
+/// The same for instances whose selectors are written alike. A single node cannot be shared.
+fn group(options: &KwokOptions) -> Option<String> {
+    let selectors = [
+        &options.manage_nodes_with_annotation_selector,
+        &options.manage_nodes_with_label_selector,
+        &options.disregard_status_with_annotation_selector,
+        &options.disregard_status_with_label_selector,
+    ];
+    let text = selectors.map(|selector| selector.trim()).join("\n");
+    (options.manage_single_node.is_empty())
+        .then(|| format!("{:016x}", kwok_engine::machine::lot(&[&text])))
 }
 
 fn wrong(message: String) -> Error {

@@ -14,12 +14,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::context::Context;
+use crate::duties::Duties;
 use crate::events::Recorder;
 use crate::leases::LeaseController;
 use crate::nodes::Nodes;
 use crate::reader::Reader;
 use crate::readiness::{Pending, Readiness};
 use crate::settings::Settings;
+use crate::sharing::Group;
 use crate::stats::Stats;
 use crate::supervisor::{Question, Supervisor};
 
@@ -42,6 +44,7 @@ pub(crate) struct Stages {
     stats: Arc<Stats>,
     readiness: Readiness,
     starting: Pending,
+    duties: Duties,
     questions: mpsc::Receiver<Question>,
     clock: Clock,
     rng: StdRng,
@@ -57,10 +60,15 @@ pub(crate) fn assemble(
 ) -> (Handle, Stages, impl Future<Output = ()> + Send) {
     let nodes = Arc::new(Nodes::new(&settings));
     let (stats, readiness) = (Arc::<Stats>::default(), Readiness::default());
+    let (duties, applications) = Duties::shared();
+    let shared = (nodes.clone(), stats.clone());
+    let group = Group::new(client.clone(), &settings, shared, clock, applications);
+    let duties = group.as_ref().map_or_else(Duties::default, |_| duties);
     let leases = settings.leases.clone().map(|leases| {
         let controller = LeaseController::new(
             client.clone(),
             leases,
+            group,
             nodes.clone(),
             stats.clone(),
             clock,
@@ -81,6 +89,7 @@ pub(crate) fn assemble(
         nodes,
         stats,
         starting: readiness.pending(),
+        duties,
         readiness,
         questions,
         clock,
@@ -105,6 +114,7 @@ impl Stages {
             stats,
             readiness,
             starting,
+            duties,
             questions,
             clock,
             rng,
@@ -113,9 +123,10 @@ impl Stages {
         let deliver_events = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(deliver_events));
         let services = crate::services::follow(client.clone(), nodes.clone(), stats.clone());
         let _services = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(services));
-        let context = Arc::new(Context::new(
-            client, settings, nodes, stats, recorder, clock,
-        ));
+        let context = Arc::new(Context {
+            duties,
+            ..Context::new(client, settings, nodes, stats, recorder, clock)
+        });
         let stopped_nodes = crate::stopped_nodes::report(context.clone());
         let stopped_nodes = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(stopped_nodes));
         let supervisor = Supervisor {

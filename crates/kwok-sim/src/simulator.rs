@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kwok_api::{Context as _, Diagnostic, Error};
+use kwok_client::spans::Tracer;
 use kwok_client::{Client, Request, Resource};
 use kwok_server::Server;
 use rand::SeedableRng;
@@ -16,9 +17,35 @@ use crate::clock::Clock;
 use crate::configuration::Configuration;
 use crate::simulation;
 
+/// As upstream KWOK names itself in traces.
+const SERVICE_NAME: &str = "kwok-controller";
+
 /// Plays the cluster until `stop`, then lets started stages finish. Each thread calls `connect`, so
 /// that it can have connections of its own.
 pub async fn simulate<F>(
+    configuration: Configuration,
+    connect: impl Fn() -> F + Clone + Send + 'static,
+    stop: CancellationToken,
+) -> Result<(), Error>
+where
+    F: Future<Output = Result<Client, Error>>,
+{
+    let settings = &configuration.tracing;
+    let Some(collector) = &settings.collector else {
+        return Box::pin(run(configuration, connect, stop)).await;
+    };
+    let (tracer, exporter) = Tracer::new(collector, SERVICE_NAME, settings.rate_per_million);
+    let connect = move || {
+        let (connecting, tracer) = (connect(), tracer.clone());
+        async move { Ok(connecting.await?.traced(tracer)) }
+    };
+    let work = Box::pin(run(configuration, connect, stop));
+    exporter
+        .beside(work, |message| tracing::warn!("{message}"))
+        .await
+}
+
+async fn run<F>(
     configuration: Configuration,
     connect: impl Fn() -> F + Clone + Send + 'static,
     stop: CancellationToken,

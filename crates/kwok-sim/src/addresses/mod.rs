@@ -69,6 +69,11 @@ impl Addresses {
         self.table().services_are_hidden = true;
     }
 
+    /// Other instances draw on these blocks too.
+    pub(crate) fn expect_rivals(&self, blocks: &[IpNet]) {
+        self.table().rivalled = blocks.to_vec();
+    }
+
     /// A node or a Service that had `before` now has `after`.
     pub(crate) fn replace(&self, (kind, name): (&str, &str), before: &[IpAddr], after: &[IpAddr]) {
         let mut table = self.table();

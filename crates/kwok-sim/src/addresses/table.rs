@@ -25,6 +25,8 @@ pub(super) struct Table {
     pub held_by_pods: usize,
     /// Whether any address was ever contested.
     pub has_contests: bool,
+    /// Blocks that other instances are known to draw on.
+    pub rivalled: Vec<IpNet>,
 }
 
 #[derive(Debug, Default)]
@@ -66,6 +68,7 @@ impl Table {
     pub(super) fn give_to_pod(&mut self, block: IpNet, pod: &Arc<str>) -> IpAddr {
         let index = self.pool_for(block);
         let pool = &mut self.pools[index];
+        pool.shared |= self.rivalled.contains(&block);
         loop {
             let address = pool.next(&self.service_ranges, pod);
             if self.services_are_hidden && is_usual_for_the_apiserver(address) {

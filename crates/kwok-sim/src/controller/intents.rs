@@ -41,13 +41,6 @@ impl Controller {
         intents
     }
 
-    /// `None` if the object is disregarded.
-    fn management(&self, key: &str, object: &Value) -> Option<Management> {
-        let of_node = |node| self.context.nodes.management(node);
-        let management = self.kind.node_of(key).map_or(Management::Managed, of_node);
-        (!self.context.settings.disregards(object)).then_some(management)
-    }
-
     /// What an agent has to do, or else what `others` find due.
     pub(super) fn agents_first(
         &mut self,

@@ -8,6 +8,7 @@ mod explain;
 mod host;
 mod intents;
 mod plays;
+mod span;
 mod throttle;
 mod turn;
 mod watch;
@@ -57,6 +58,8 @@ pub(crate) struct Controller {
     resource: ResourceRef,
     kind: Box<dyn Kind>,
     agents: Vec<Box<dyn Agent>>,
+    /// Whether the objects that are on no node are ours to play.
+    on_duty: tokio::sync::watch::Receiver<bool>,
     in_force: StageSet,
     /// Those in force, less the suspended ones.
     stages: StageSet,
@@ -94,7 +97,12 @@ impl Controller {
         let kind = kinds::of(&resource, context.clone());
         kind.stages_in_force(&stages);
         let (inbox, woken) = mpsc::unbounded_channel();
+        let on_duty = match kind.is_on_nodes() {
+            true => tokio::sync::watch::channel(false).1,
+            false => context.duties.apply_for(&reader.resource),
+        };
         Self {
+            on_duty,
             slots: Arc::new(Semaphore::new(kind.parallelism())),
             agents: agents::of(&resource, &context.settings),
             context,
@@ -129,6 +137,8 @@ impl Controller {
         let mut node_changes = self.kind.node_changes();
         let mut changes = self.follow();
         let mut next_slot = None;
+        let mut duty = self.on_duty.clone();
+        let mut has_peers = duty.has_changed().is_ok();
         loop {
             if next_slot.is_none() && !self.queue.is_empty() && self.first_list.is_none() {
                 // Kept from round to round, so that it keeps its place among those waiting for a slot.
@@ -145,6 +155,10 @@ impl Controller {
                         self.in_force = stages;
                         changes = self.start_over();
                     }
+                },
+                changed = duty.changed(), if has_peers => match changed {
+                    Ok(()) => changes = self.follow(),
+                    Err(_) => has_peers = false,
                 },
                 Some(played) = self.plays.next() => self.finish(played),
                 Some(Ok(slot)) = futures::future::OptionFuture::from(next_slot.as_mut()) => {
@@ -190,6 +204,15 @@ impl Controller {
         let updates = self.context.client.updates(list);
         let ready = self.kind.ready_to_list();
         ready.map(|()| updates).flatten_stream().boxed()
+    }
+
+    /// `None` if the object is disregarded.
+    fn management(&self, key: &str, object: &Value) -> Option<Management> {
+        (!self.context.settings.disregards(object)).then(|| match self.kind.node_of(key) {
+            Some(node) => self.context.nodes.management(node),
+            None if *self.on_duty.borrow() => Management::Managed,
+            None => Management::LeasedByAnother,
+        })
     }
 
     fn set_management(&mut self, key: &str, management: Option<Management>) {

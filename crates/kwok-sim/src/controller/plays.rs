@@ -10,10 +10,10 @@ use kwok_engine::{Effect, Stage, StageError, Subject, timeline};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Controller;
 use super::due::{Actor, Due, KUBELET};
 use super::entry::{Activity, Work};
 use super::host::ObjectHost;
+use super::{Controller, span};
 use crate::events::{Event, Source};
 use crate::play::{Finish, Play, Step, Write};
 
@@ -163,6 +163,12 @@ impl Controller {
         };
         entry.activity.get_or_insert_default().work = Work::Playing(None);
         let (key, uid, version) = (key.clone(), entry.uid.clone(), entry.version.clone());
+        let play = match self.context.client.tracer() {
+            Some(tracer) => {
+                span::around(play, tracer, (&self.resource.kind, &key), &actor).left_future()
+            }
+            None => play.right_future(),
+        };
         self.plays.push(
             play.map(|finish| Played {
                 key,

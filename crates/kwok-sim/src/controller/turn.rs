@@ -154,12 +154,7 @@ impl Controller {
         activity: &mut Activity,
         now: Timestamp,
     ) -> Due {
-        let management = (!self.context.settings.disregards(object)).then(|| {
-            let node = self.kind.node_of(key);
-            node.map_or(Management::Managed, |node| {
-                self.context.nodes.management(node)
-            })
-        });
+        let management = self.management(key, object);
         self.set_management(key, management);
         let acquiring =
             management == Some(Management::Acquiring) && self.kind.plans_while_acquiring();

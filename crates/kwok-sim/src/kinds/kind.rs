@@ -42,9 +42,14 @@ pub(crate) trait Kind: Send {
 
     fn forget(&mut self, _key: &Arc<str>) {}
 
-    /// The node whose management decides whether the object is played; `None` if it always is.
+    /// The node whose management decides whether the object is played; `None` if it is on none.
     fn node_of<'a>(&'a self, _key: &'a str) -> Option<&'a str> {
         None
+    }
+
+    /// Whether [`Self::node_of`] gives a node. If not, one instance plays the whole kind.
+    fn is_on_nodes(&self) -> bool {
+        false
     }
 
     /// Names each node whose management changes, if that matters to the kind.
@@ -79,9 +84,11 @@ pub(crate) trait Kind: Send {
 
     /// Why the object is not played. `management` is `None` if the watch has not shown it.
     fn why_unmanaged(&self, _object: &Value, management: Option<Management>) -> String {
-        management.map_or(UNSEEN.to_owned(), |management| {
-            format!("it {}", management.describe())
-        })
+        match management {
+            None => UNSEEN.to_owned(),
+            Some(_) if !self.is_on_nodes() => "another instance plays its kind".to_owned(),
+            Some(management) => format!("it {}", management.describe()),
+        }
     }
 
     /// The object's address in the family of each block, the same every time.

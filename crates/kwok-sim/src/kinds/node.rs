@@ -111,6 +111,10 @@ impl Kind for NodeKind {
         Some(key)
     }
 
+    fn is_on_nodes(&self) -> bool {
+        true
+    }
+
     fn node_changes(&self) -> mpsc::UnboundedReceiver<Arc<str>> {
         self.context.nodes.changes()
     }

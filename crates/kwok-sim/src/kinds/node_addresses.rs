@@ -8,7 +8,7 @@ use kwok_engine::{Patch, PatchType};
 use serde_json::{Value, json};
 
 use crate::nodes::Nodes;
-use crate::settings::Settings;
+use crate::settings::{Endpoint, Settings};
 
 /// `awaits_stage`: a delayed stage is due on the node, and may bring addresses.
 pub(super) fn repair(
@@ -18,6 +18,10 @@ pub(super) fn repair(
     settings: &Settings,
 ) -> Option<Patch> {
     let (status, endpoint) = (&node["status"], &settings.endpoint);
+    let redirected = |peer: &Endpoint| from_peer(status, peer, endpoint);
+    if let Some(peer) = nodes.find_peer_endpoint(|peer| redirected(peer).is_some()) {
+        return redirected(&peer).map(patch);
+    }
     let shown = object::items(&status["addresses"]);
     let hostname = shown.iter().find(|entry| entry["type"] == "Hostname");
     let reachable = hostname.is_some_and(|entry| entry["address"] == *endpoint.name)
@@ -44,10 +48,44 @@ pub(super) fn repair(
         status["daemonEndpoints"] = json!({"kubeletEndpoint": {"Port": endpoint.port}});
     }
     status["addresses"] = entries.into();
-    Some(Patch {
+    Some(patch(status))
+}
+
+/// The change to a node that still advertises the peer that we got it from, who may go away.
+fn from_peer(status: &Value, peer: &Endpoint, ours: &Endpoint) -> Option<Value> {
+    let shown = object::items(&status["addresses"]);
+    let port = &status["daemonEndpoints"]["kubeletEndpoint"]["Port"];
+    if peer.port != 0 && *port != peer.port {
+        return None;
+    }
+    let mut entries = shown.to_vec();
+    for entry in &mut entries {
+        let (theirs, ours) = match object::text(&entry["type"]) {
+            "InternalIP" => (&peer.ip, &ours.ip),
+            "Hostname" => (&peer.name, &ours.name),
+            _ => continue,
+        };
+        if entry["address"] == **theirs && !ours.is_empty() {
+            entry["address"] = ours.as_str().into();
+        }
+    }
+    // A node with an address of its user's is not reached at ours, whatever its port.
+    let is_ours = |entry: &Value| entry["address"] == *ours.ip || entry["address"] == *ours.name;
+    let moves_port = peer.port != 0 && ours.port != 0 && peer.port != ours.port;
+    let mut change = json!({"addresses": entries});
+    if moves_port && entries.iter().any(is_ours) {
+        change["daemonEndpoints"] = json!({"kubeletEndpoint": {"Port": ours.port}});
+    } else if entries == shown {
+        return None;
+    }
+    Some(change)
+}
+
+fn patch(status: Value) -> Patch {
+    Patch {
         r#type: PatchType::Merge,
         body: json!({"status": status}),
         subresource: Some("status".into()),
         user: None,
-    })
+    }
 }

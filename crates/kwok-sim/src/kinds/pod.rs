@@ -235,6 +235,10 @@ impl Kind for PodKind {
         Some(self.pods.get(key).map_or("", |pod| &pod.node))
     }
 
+    fn is_on_nodes(&self) -> bool {
+        true
+    }
+
     fn node_changes(&self) -> mpsc::UnboundedReceiver<Arc<str>> {
         self.context.nodes.changes()
     }

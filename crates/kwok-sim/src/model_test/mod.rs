@@ -5,6 +5,7 @@ mod faulty_server;
 mod invariants;
 mod objects;
 mod scenarios;
+mod sharing;
 
 use std::sync::Arc;
 use std::time::Duration;
