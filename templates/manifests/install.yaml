@@ -90,6 +90,12 @@ spec:
             - matchExpressions:
               - {key: type, operator: NotIn, values: [kwok]}
               - {key: kwok.x-k8s.io/node, operator: DoesNotExist}
+      # Replicas share the nodes, which gains most on different machines.
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector: {matchLabels: {app: kwok-controller}}
       containers:
       - name: kwok-controller
         imagePullPolicy: IfNotPresent

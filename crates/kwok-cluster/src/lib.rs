@@ -6,6 +6,7 @@ mod checkpoint;
 mod cluster;
 mod components;
 mod control_plane;
+mod egress;
 mod error;
 mod etcd;
 mod files;
@@ -28,6 +29,8 @@ pub use cluster::watch::Watched;
 pub use cluster::{Cluster, heartbeats};
 pub use components::health::Status;
 pub use control_plane::Access;
+#[doc(hidden)]
+pub use egress::{RELAY_COMMAND, relay};
 pub use error::{Error, Result};
 #[doc(inline)]
 pub use kwok_client::{EtcdAccess, EtcdTls};

@@ -18,6 +18,7 @@ mod routes;
 mod rules;
 mod shared;
 mod simulator;
+mod spans;
 mod streams;
 mod target;
 mod tls;

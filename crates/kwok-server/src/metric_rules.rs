@@ -1,7 +1,7 @@
 //! The Metric and usage rules, and the totals that add up between scrapes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use kwok_api::config::RESOURCE_API_VERSION;
@@ -22,16 +22,28 @@ const IDLE_TOTALS: Duration = Duration::from_secs(3600);
 const LOG_PERIOD: Duration = Duration::from_secs(60);
 const LOGGED_PER_PERIOD: usize = 20;
 
+/// Which pods and rules a scrape goes by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum View {
+    /// Every pod on the node, and only the rules in force.
+    Rules,
+    /// Running pods, and the built-in rules for a kind that nothing supplies.
+    Kubelet,
+}
+
 pub(crate) struct Metrics {
     pub metrics: Store<Metric>,
     usage: PodRules<Usage>,
+    has_cluster_usage: bool,
+    /// Compiled when a kubelet's path is first asked for.
+    built_in: OnceLock<Option<(Store<Metric>, PodRules<Usage>)>>,
     recent: Mutex<Recent>,
 }
 
 struct Recent {
     since: Instant,
     logged: HashSet<String>,
-    totals: HashMap<String, (Instant, Arc<Mutex<Totals>>)>,
+    totals: HashMap<(String, View), (Instant, Arc<Mutex<Totals>>)>,
 }
 
 impl Entry for Usage {
@@ -75,12 +87,23 @@ pub(crate) fn add_defaults(options: &mut Options) -> Result<(), Diagnostic> {
     Ok(())
 }
 
+fn load_metrics(sources: &mut Sources<'_>) -> Result<Store<Metric>, Diagnostic> {
+    let resource = Resource::cluster_scoped(RESOURCE_API_VERSION, "Metric", "metrics");
+    Store::load(resource, Metric::compile, sources)
+}
+
+fn find(metrics: &Store<Metric>, path: &str) -> Option<(Arc<Metric>, String)> {
+    let with_node = |metric: &Arc<Metric>| Some((metric.clone(), metric.node_in(path)?.to_owned()));
+    metrics.snapshot().values().find_map(with_node)
+}
+
 impl Metrics {
     pub(crate) fn load(sources: &mut Sources<'_>) -> Result<Self, Diagnostic> {
-        let resource = Resource::cluster_scoped(RESOURCE_API_VERSION, "Metric", "metrics");
         Ok(Self {
-            metrics: Store::load(resource, Metric::compile, sources)?,
+            metrics: load_metrics(sources)?,
             usage: PodRules::load(sources)?,
+            has_cluster_usage: sources.supply("ClusterResourceUsage"),
+            built_in: OnceLock::new(),
             recent: Mutex::new(Recent {
                 since: Instant::now(),
                 logged: HashSet::new(),
@@ -97,6 +120,40 @@ impl Metrics {
         )
     }
 
+    pub(crate) fn rule_in(&self, view: View, pod: &Value, container: &Value) -> Option<Usage> {
+        let (namespace, name) = (object::namespace(pod), object::name(pod));
+        if view == View::Rules || self.has_cluster_usage || self.usage.has_own(namespace, name) {
+            return self.rule_for(pod, container);
+        }
+        let (_, usage) = self.built_in()?;
+        usage.find(namespace, name, &text(&container["name"]).to_owned())
+    }
+
+    /// The Metric of this path, and the node that it is about.
+    pub(crate) fn at(&self, path: &str) -> Option<(Arc<Metric>, String)> {
+        find(&self.metrics, path)
+    }
+
+    /// The Metric for a path of a kubelet's, such as `/metrics/cadvisor`.
+    pub(crate) fn at_kubelets(&self, path: &str) -> Option<Arc<Metric>> {
+        let path = format!(
+            "/metrics/nodes/{{nodeName}}/metrics/{}",
+            path.strip_prefix("/metrics/")?
+        );
+        let found = self.at(&path).or_else(|| find(&self.built_in()?.0, &path));
+        found.map(|(metric, _)| metric)
+    }
+
+    fn built_in(&self) -> Option<&(Store<Metric>, PodRules<Usage>)> {
+        let compile = || {
+            let documents = metrics::defaults().ok()?;
+            let mut sources = Sources::new(&documents, None);
+            let metrics = load_metrics(&mut sources).ok()?;
+            Some((metrics, PodRules::load(&mut sources).ok()?))
+        };
+        self.built_in.get_or_init(compile).as_ref()
+    }
+
     fn recent(&self) -> MutexGuard<'_, Recent> {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         if recent.since.elapsed() > LOG_PERIOD {
@@ -110,9 +167,9 @@ impl Metrics {
     }
 
     /// By UID, so that a new node of an old name starts from zero.
-    pub(crate) fn totals_of(&self, node: &Value) -> Arc<Mutex<Totals>> {
+    pub(crate) fn totals_of(&self, node: &Value, view: View) -> Arc<Mutex<Totals>> {
         let mut recent = self.recent();
-        let entry = recent.totals.entry(object::uid(node).to_owned());
+        let entry = recent.totals.entry((object::uid(node).to_owned(), view));
         let (scraped, totals) = entry.or_insert_with(|| (Instant::now(), Arc::default()));
         *scraped = Instant::now();
         totals.clone()

@@ -13,7 +13,7 @@ use crate::auth::Peer;
 use crate::metrics::prometheus::PROMETHEUS_TEXT;
 use crate::refusal::Refusal;
 use crate::shared::{Context, Pairs, Shared};
-use crate::{attach, exec, logs, metrics, port_forward};
+use crate::{attach, exec, logs, metrics, port_forward, spans};
 
 const SERVER: &str = concat!("kwok/", env!("CARGO_PKG_VERSION"));
 
@@ -36,6 +36,8 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
         .route("/readyz", get(readiness))
         .route("/metrics", get(own_metrics))
         .route("/explain", get(explain))
+        .route("/stats/summary", get(metrics::kubelet::summary))
+        .route("/stats/summary/", get(metrics::kubelet::summary))
         .route("/discovery/prometheus", get(metrics::prometheus::discover))
         .route("/apis/metrics.k8s.io", any(metrics::api::handle))
         .route("/apis/metrics.k8s.io/{*rest}", any(metrics::api::handle))
@@ -49,8 +51,14 @@ pub(crate) fn router(shared: Arc<Shared>) -> Router {
             router = router.route(&pattern, refuse.clone());
         }
     }
+    router = router.fallback(metrics::kubelet::scrape);
+    if let Some(tracer) = shared.client.tracer() {
+        router = router.layer(middleware::from_fn_with_state(
+            tracer.clone(),
+            spans::record,
+        ));
+    }
     router
-        .fallback(metrics::prometheus::scrape)
         .layer(middleware::map_response(sign))
         .with_state(shared)
 }

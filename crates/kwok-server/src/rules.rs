@@ -35,6 +35,12 @@ impl<'a> Sources<'a> {
             background: Vec::new(),
         }
     }
+
+    /// Whether a file has this kind, or the cluster is to.
+    pub(crate) fn supply(&self, kind: &str) -> bool {
+        self.documents.iter().any(|it| it.kind() == kind)
+            || (self.live).is_some_and(|(_, kinds)| kinds.iter().any(|it| it == kind))
+    }
 }
 
 /// Turns a document into a rule, and adds to the warnings.
@@ -239,6 +245,15 @@ impl<E: Entry> PodRules<E> {
         Ok(PodRules {
             own: Store::load(own, compile::<E>, sources)?,
             cluster: Store::load(cluster, compile::<E>, sources)?,
+        })
+    }
+
+    /// Whether an object is named after this pod.
+    pub(crate) fn has_own(&self, namespace: &str, pod: &str) -> bool {
+        self.own.snapshot().contains_key(&Key {
+            position: 0,
+            namespace: namespace.into(),
+            name: pod.into(),
         })
     }
 

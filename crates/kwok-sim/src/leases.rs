@@ -224,8 +224,9 @@ impl LeaseController {
         let Some(group) = self.group.as_ref().filter(|_| self.handovers.is_empty()) else {
             return;
         };
-        let running = (self.leases.iter())
-            .filter(|(name, _)| (self.nodes.get(name)).is_some_and(|it| it.selected && !it.stopped));
+        let running = (self.leases.iter()).filter(|(name, _)| {
+            (self.nodes.get(name)).is_some_and(|it| it.selected && !it.stopped)
+        });
         self.handovers = group.handovers(running.map(|(name, lease)| match lease.holder {
             Holder::Us => (name, &*self.settings.identity),
             Holder::Nobody | Holder::Another => (name, &*lease.another),
@@ -290,7 +291,9 @@ impl LeaseController {
     /// How long a node that is free is left to a peer.
     fn deference(&self, name: &str) -> Duration {
         match &self.group {
-            Some(group) if self.nodes.management(name) != Management::Managed => group.deference(name),
+            Some(group) if self.nodes.management(name) != Management::Managed => {
+                group.deference(name)
+            }
             _ => Duration::ZERO,
         }
     }
@@ -420,7 +423,7 @@ impl LeaseController {
             .collect();
         let client = self.client.clone();
         futures::stream::iter(requests)
-            .for_each_concurrent(32, |request| client.send_raw(request).map(drop))
+            .for_each_concurrent(32, |request| client.send_retrying(request).map(drop))
             .await;
     }
 }

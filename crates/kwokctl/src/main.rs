@@ -48,6 +48,17 @@ fn main() -> ExitCode {
             own.map(|()| ExitCode::SUCCESS)
         });
     }
+    if args
+        .get(1)
+        .is_some_and(|first| first == kwok::internal::RELAY_COMMAND)
+    {
+        let words = args[2..].iter().map(|it| it.to_string_lossy().into_owned());
+        return block_on(&Printer::new(0), async {
+            let words: Vec<_> = words.collect();
+            let ended = kwok::internal::relay(&words, |message| eprintln!("{message}")).await;
+            ended.map(|()| ExitCode::SUCCESS)
+        });
+    }
     let cli = match Cli::from_args(args) {
         Ok(cli) => cli,
         Err(code) => return code,

@@ -27,7 +27,10 @@ pub enum Parent {
     /// It begins a trace, if that is sampled.
     None,
     Unsampled,
-    Span { trace: u128, span: u64 },
+    Span {
+        trace: u128,
+        span: u64,
+    },
 }
 
 impl Parent {
@@ -56,7 +59,10 @@ impl Parent {
     }
 
     /// Makes the requests of `work` children of `span`, or leaves them unsampled with it.
-    pub fn scope<F: Future>(span: Option<&Span>, work: F) -> impl Future<Output = F::Output> + use<F> {
+    pub fn scope<F: Future>(
+        span: Option<&Span>,
+        work: F,
+    ) -> impl Future<Output = F::Output> + use<F> {
         let parent = span.map_or(Self::Unsampled, |span| Self::Span {
             trace: span.trace,
             span: span.id,

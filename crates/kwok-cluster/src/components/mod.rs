@@ -17,7 +17,7 @@ use kwok_client::Client;
 use crate::backends::Backends;
 use crate::error::ErrorKind;
 use crate::runtime::{LogMode, State};
-use crate::{Error, Layout, Result};
+use crate::{Error, Layout, Result, egress};
 
 const DEFAULT_GRACE_SECONDS: u64 = 10;
 
@@ -74,9 +74,22 @@ impl<'a> Components<'a> {
         self.backends.of(component).state(component).await
     }
 
+    /// Starts it unless it runs, after its relay if it has one.
+    pub(crate) async fn start(self, component: &Component) -> Result<()> {
+        let runtime = self.backends.of(component);
+        let Some(relay) = egress::relay_of(component, self.all(), self.layout) else {
+            return runtime.start(component).await;
+        };
+        runtime.start(&relay).await?;
+        runtime.start(&egress::past_proxies(component)).await
+    }
+
     /// Stops these side by side.
     pub(crate) async fn stop(self, components: Vec<&Component>) -> Result<()> {
-        let stops = join_all(components.into_iter().map(|component| {
+        let relay_of =
+            |component: &&Component| egress::relay_of(component, self.all(), self.layout);
+        let relays: Vec<_> = components.iter().filter_map(relay_of).collect();
+        let stops = join_all(components.into_iter().chain(&relays).map(|component| {
             let grace = self.policy(component).stop_grace_seconds;
             let grace = Duration::from_secs(grace.unwrap_or(DEFAULT_GRACE_SECONDS));
             self.backends.of(component).stop(component, grace)

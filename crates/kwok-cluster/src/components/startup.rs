@@ -170,11 +170,7 @@ impl<'a> Startup<'a> {
     }
 
     async fn run_until_stopped(&self, component: &Component, probe: &Probe<'_>) -> Result<()> {
-        self.components
-            .backends
-            .of(component)
-            .start(component)
-            .await?;
+        self.components.start(component).await?;
         let stopped = async {
             while self.components.state(component).await? == State::Running {
                 sleep(LIFE_CHECK).await;

@@ -17,10 +17,12 @@ use crate::error::{bad_input, unknown};
 use crate::{ClusterName, Result, pki};
 
 /// What kwokctl itself keeps in a cluster's directory, besides all that starts with `etcd`.
-const OUR_FILES: [&str; 14] = [
+const OUR_FILES: [&str; 16] = [
     "audit.yaml",
     "bin",
     "cluster.json",
+    "egress.sock",
+    "egress.yaml",
     "export",
     "kubeconfig",
     "kubeconfig.yaml",

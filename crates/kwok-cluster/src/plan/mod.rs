@@ -6,6 +6,7 @@ pub(crate) mod built_in;
 mod control_plane;
 mod declared;
 mod draft;
+mod egress;
 mod heartbeats;
 pub(crate) mod host;
 pub(crate) mod inputs;
@@ -168,6 +169,7 @@ fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Result<Vec<Component>> 
         patches::apply(component, &selection.add_on_patches);
         patches::apply(component, &inputs.settings.patches);
     }
+    steps.extend(egress::point_at_relay(inputs, &mut components));
     patches::in_start_order(components, selection.provided)
 }
 

@@ -11,6 +11,8 @@ use kwok_lang::schema::{CONTAINER, NODE, POD};
 use kwok_lang::{Result, bail};
 
 pub use self::metric::Metric;
+#[doc(hidden)]
+pub use self::scrape::Meters;
 pub use self::scrape::{Exposition, Scrape, Totals};
 pub use self::usage::Usage;
 

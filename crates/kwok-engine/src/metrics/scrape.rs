@@ -62,13 +62,7 @@ impl Metric {
         totals: &mut Totals,
         rng: &mut dyn RngCore,
     ) -> Exposition {
-        totals.observe(scrape.pods);
-        let mut run = Run {
-            scrape,
-            totals,
-            measured: HashMap::new(),
-            errors: BTreeSet::new(),
-        };
+        let Meters(mut run) = Meters::new(scrape, totals);
         let mut text = String::new();
         for entries in self.families.chunk_by(|a, b| a.name == b.name) {
             let Family {
@@ -103,6 +97,39 @@ impl Metric {
             text,
             errors: run.errors,
         }
+    }
+}
+
+/// Reads usage as a Metric's expressions would.
+pub struct Meters<'a>(Run<'a>);
+
+impl<'a> Meters<'a> {
+    pub fn new(scrape: &'a Scrape<'a>, totals: &'a mut Totals) -> Self {
+        totals.observe(scrape.pods);
+        Self(Run {
+            scrape,
+            totals,
+            measured: HashMap::new(),
+            errors: BTreeSet::new(),
+        })
+    }
+
+    /// The usage of the node, of a pod or of one of its containers: now, and times the seconds so far.
+    pub fn read(
+        &mut self,
+        resource: &str,
+        pod: Option<&Json>,
+        container: Option<&str>,
+        rng: &mut dyn RngCore,
+    ) -> (f64, f64) {
+        let usage = self.0.usage(resource, pod, container, rng).as_f64();
+        let (meter, now) = (Meter::new(resource, pod, container), self.0.scrape.now);
+        (usage, self.0.totals.accumulate(meter, usage, now))
+    }
+
+    /// Usage that counted as 0.
+    pub fn failures(self) -> BTreeSet<String> {
+        self.0.errors
     }
 }
 

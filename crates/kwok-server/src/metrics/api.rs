@@ -17,7 +17,7 @@ use kwok_client::{Request, Resource};
 use kwok_engine::metrics::containers;
 use serde_json::{Value, json};
 
-use super::prometheus::is_node_name as is_name;
+use super::node::is_node_name as is_name;
 use crate::auth::Peer;
 use crate::refusal::Refusal;
 use crate::shared::{Context, Pairs, Shared};

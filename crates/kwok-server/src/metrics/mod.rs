@@ -1,9 +1,12 @@
-//! Simulated metrics: the Metric routes, Prometheus discovery, and the `metrics.k8s.io` API.
+//! Simulated metrics: the Metric routes, a kubelet's own, Prometheus discovery, and the `metrics.k8s.io` API.
 //!
 //! Pods and nodes are read from the apiserver's cache for each request, so none is kept here.
 
 pub(crate) mod api;
+pub(crate) mod kubelet;
+mod node;
 pub(crate) mod prometheus;
+mod summary;
 
 use http::StatusCode;
 

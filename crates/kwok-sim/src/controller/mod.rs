@@ -157,7 +157,9 @@ impl Controller {
                     }
                 },
                 changed = duty.changed(), if has_peers => match changed {
-                    Ok(()) => changes = self.follow(),
+                    // Settled objects are not kept.
+                    Ok(()) if *duty.borrow() => changes = self.follow(),
+                    Ok(()) => self.stand_down(),
                     Err(_) => has_peers = false,
                 },
                 Some(played) = self.plays.next() => self.finish(played),
@@ -225,6 +227,14 @@ impl Controller {
         }
         self.managed += usize::from(management == Some(Management::Managed));
         self.managed -= usize::from(before == Some(Management::Managed));
+    }
+
+    /// Another instance plays the kind now. What waits is dropped when its turn comes.
+    fn stand_down(&mut self) {
+        for entry in self.entries.values_mut() {
+            entry.management = entry.management.map(|_| Management::LeasedByAnother);
+        }
+        self.managed = 0;
     }
 
     fn node_changed(&mut self, node: &Arc<str>) {

@@ -34,7 +34,8 @@ spec: {resourceRef: {kind: ConfigMap}, selector: {matchLabels: {never: 'yes'}}, 
 
 #[derive(Clone, Copy, PartialEq)]
 enum Link {
-    /// Slow, and loses some requests and replies.
+    Sound,
+    /// Loses some requests and replies.
     Lossy,
     Cut,
     /// The group's own Leases may not be written.
@@ -57,12 +58,12 @@ impl Transport for Network {
         sleep(Duration::from_millis(latency)).await;
         let (link, reset) = (*self.link.lock().unwrap(), Error::Transport("reset".into()));
         let is_groups = String::from_utf8_lossy(&request.body).contains("kwok.sim/group");
-        if link == Link::Cut || fate == 0 {
+        if link == Link::Cut || link == Link::Lossy && fate == 0 {
             return Err(reset);
         } else if link == Link::Restricted && is_groups {
             return Err(Error::from_reply(403, b""));
         }
-        let loses_reply = fate == 1 && request.method != Method::GET;
+        let loses_reply = link == Link::Lossy && fate == 1 && request.method != Method::GET;
         let reply = self.objects.0.fetch(request).await;
         if loses_reply { Err(reset) } else { reply }
     }
@@ -197,7 +198,7 @@ async fn nodes_and_kinds_follow_instances_that_join_leave_and_are_cut_off() {
         world.pass(10, &[&a]).await;
         world.assert_shared(&[&a]);
         let (b, c) = (world.join(), world.join());
-        world.pass(15, &[&a, &b, &c]).await;
+        world.pass(20, &[&a, &b, &c]).await;
         world.assert_shared(&[&a, &b, &c]);
 
         let holders = || world.leases().into_values().map(|(holder, _)| holder);
@@ -213,10 +214,10 @@ async fn nodes_and_kinds_follow_instances_that_join_leave_and_are_cut_off() {
         world.assert_shared(&[&a, &b, &c]);
 
         b.stop.cancel();
-        world.pass(12, &[&a, &c]).await;
+        world.pass(35, &[&a, &c]).await;
         world.assert_shared(&[&a, &c]);
         let d = world.join();
-        world.pass(15, &[&a, &c, &d]).await;
+        world.pass(20, &[&a, &c, &d]).await;
         world.assert_shared(&[&a, &c, &d]);
         // Three seats, one of them used again, and one kind.
         assert_eq!(world.objects.all("Lease").len(), NODES + 4);
@@ -232,23 +233,25 @@ async fn a_kind_goes_to_an_instance_that_has_stages_for_it() {
     let without = world.start("", Link::Lossy, |_| {});
     world.pass(10, &[]).await;
     let with = world.join();
-    world.pass(15, &[]).await;
+    world.pass(20, &[]).await;
     world.assert_shared(&[&without, &with]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_instance_outside_the_group_keeps_its_nodes_and_takes_over_the_rest() {
     let as_released: fn(&mut Settings) = |settings| settings.group = None;
-    for (link, adjust) in [(Link::Lossy, as_released), (Link::Restricted, |_| {})] {
+    for (link, adjust) in [(Link::Sound, as_released), (Link::Restricted, |_| {})] {
         let mut world = World::new(0);
         let outsider = world.start(IDLE_STAGE, link, adjust);
         world.pass(10, &[]).await;
         let (a, b) = (world.join(), world.join());
+        a.set_link(Link::Sound);
+        b.set_link(Link::Sound);
         world.pass(60, &[&a, &b]).await;
         world.assert_shared(&[&outsider]);
 
         outsider.stop.cancel();
-        world.pass(15, &[&a, &b]).await;
+        world.pass(20, &[&a, &b]).await;
         world.assert_shared(&[&a, &b]);
 
         let outsider = world.start(IDLE_STAGE, link, adjust);

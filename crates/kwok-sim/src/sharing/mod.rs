@@ -171,7 +171,9 @@ impl Group {
 
     fn store(&mut self, post: Post, lease: &Value) {
         let endpoint = object::annotation(lease, ENDPOINT_ANNOTATION);
-        if let Some(Ok(endpoint)) = (endpoint.filter(|it| *it != self.endpoint)).map(serde_json::from_str) {
+        if let Some(Ok(endpoint)) =
+            (endpoint.filter(|it| *it != self.endpoint)).map(serde_json::from_str)
+        {
             self.nodes.add_peer_endpoint(endpoint);
         }
         self.failures.remove(&post);
@@ -185,7 +187,10 @@ impl Group {
             let now = self.clock.now();
             if std::mem::take(&mut self.has_news) && self.roster.count_peers() {
                 let instances = self.roster.peers.len() + 1;
-                tracing::info!(instances, "The instances that share these nodes have changed");
+                tracing::info!(
+                    instances,
+                    "The instances that share these nodes have changed"
+                );
                 self.nodes.expect_peers();
                 self.rebalance_at = (instances > 1).then(|| later(now, SETTLING));
                 return Task::Replan;
@@ -387,7 +392,7 @@ impl Group {
         }
         let seat = self.roster.seat();
         if self.roster.held_by_us(&seat).is_some() {
-            let _ = self.client.send_raw(self.request(&seat, "")).await;
+            let _ = self.client.send_retrying(self.request(&seat, "")).await;
         }
     }
 }

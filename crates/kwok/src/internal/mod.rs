@@ -11,6 +11,7 @@ pub use kwok_cluster::names::SIMULATOR;
 pub use kwok_cluster::{
     ADMIN_GROUP, ADMIN_USER, Access, DEFAULT_NAME, DEFAULT_WAIT, LogMode, REAPER_COMMAND,
 };
+pub use kwok_cluster::{RELAY_COMMAND, relay};
 pub use kwok_engine::Stage;
 pub use kwok_engine::builtin::Named;
 pub use kwok_engine::timeline::{Ending, Scenario, Timeline};
