@@ -27,8 +27,7 @@ fn every_command_works_on_a_virtual_clock() {
         .ok();
     let members = clock(&cluster)["members"].take();
     let names: Vec<_> = items(&members).iter().map(|it| text(&it["name"])).collect();
-    let components =
-        "etcd kube-apiserver kube-controller-manager kube-scheduler kwok-controller own prometheus";
+    let components = "etcd kube-apiserver kube-apiserver-egress kube-controller-manager kube-scheduler kwok-controller own prometheus";
     assert_eq!(names.join(" "), components);
 
     cluster.kwokctl("time advance 20m --step 5s").ok();

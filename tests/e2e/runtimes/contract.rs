@@ -136,11 +136,7 @@ fn contract(
     for question in ["pod/first", "namespace/default --via node-000000"] {
         let line = format!("stage explain {question} --kubeconfig");
         let through_proxy = kwokctl(&line).arg(cluster.kubeconfig());
-        if engine.is_some() {
-            assert!(through_proxy.ok().starts_with("Managed: "));
-        } else {
-            assert!(through_proxy.fails().contains("leave out --kubeconfig"));
-        }
+        assert!(through_proxy.ok().starts_with("Managed: "));
     }
     if let Some(engine) = engine {
         let simulator = format!("kwok-{}-kwok-controller", cluster.name());

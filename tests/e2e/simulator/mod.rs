@@ -6,6 +6,8 @@ mod foreign_stages;
 mod lifecycle;
 mod restarts;
 mod rights;
+mod sharing;
+mod spans;
 pub(crate) mod standalone;
 mod unreadable;
 

@@ -21,7 +21,11 @@ pub(crate) fn use_service_account(cluster: &Cluster) {
 
 /// Starts `kwok` and waits for its plain-HTTP probes.
 pub(crate) fn start(cluster: &Cluster, flags: &str) -> Background {
-    let address = format!("127.0.0.1:{}", free_port());
+    start_on(cluster, free_port(), flags)
+}
+
+pub(super) fn start_on(cluster: &Cluster, port: u16, flags: &str) -> Background {
+    let address = format!("127.0.0.1:{port}");
     let kwok = cluster
         .kwok(&format!(
             "--kubeconfig account.yaml --server-address {address} {flags}"
@@ -61,6 +65,15 @@ fn holder(cluster: &Cluster, node: &str) -> String {
         .to_owned()
 }
 
+#[track_caller]
+fn wait_shares(cluster: &Cluster, shares: &[usize]) {
+    eventually(&format!("shares of {shares:?}"), || {
+        let held = super::sharing::holders(cluster);
+        let is_shared = held.values().eq(shares) && !held.contains_key("");
+        is_shared.then_some(()).ok_or(held)
+    });
+}
+
 #[test]
 fn kwok_runs_under_our_manifests_and_instances_share_nodes() {
     let cluster = Cluster::create("--disable kwok-controller,kube-scheduler");
@@ -75,7 +88,7 @@ fn kwok_runs_under_our_manifests_and_instances_share_nodes() {
         .unwrap();
     cluster.write("kwok.yaml", config["data"]["kwok.yaml"].as_str().unwrap());
 
-    // By lease: whoever comes first keeps a node, and the other takes over when it stops.
+    // By lease: each has some nodes, and one takes over when the other stops.
     let (first, second) = (
         start(&cluster, "-c kwok.yaml"),
         start(&cluster, "-c kwok.yaml"),
@@ -85,12 +98,7 @@ fn kwok_runs_under_our_manifests_and_instances_share_nodes() {
         .iter()
         .for_each(|node| drop(create_node(&cluster, node, &json!({}))));
     nodes.iter().for_each(|node| run_a_pod(&cluster, node));
-    assert!(
-        cluster
-            .list(LEASES)
-            .iter()
-            .all(|lease| lease["spec"]["leaseTransitions"].is_null())
-    );
+    wait_shares(&cluster, &[4, 4]);
     for stage in [
         "node-initialize",
         "node-heartbeat-with-lease",
@@ -195,7 +203,14 @@ fn kwok_runs_under_upstreams_install() {
     let node = wait_node_ready(&cluster, "unaddressed");
     assert!(kwok_api::addresses::internal_ip(&node).is_some(), "{node}");
     assert_ne!(running["status"]["podIP"], "10.0.0.1");
-    assert_eq!(stop(kwok).matches("resources: [services").count(), 1);
+
+    // Sharing needs no right that upstream's role lacks.
+    let second = start(&cluster, "--config=kwok.yaml --stages kubelet");
+    wait_shares(&cluster, &[1, 1]);
+    let log = stop(kwok);
+    wait_shares(&cluster, &[2]);
+    assert!(!stop(second).contains("leases"));
+    assert_eq!(log.matches("resources: [services").count(), 1);
 }
 
 #[test]
@@ -225,6 +240,11 @@ fn kwok_refuses_mistakes_before_it_connects() {
         (
             "--manage-all-nodes -c zero.yaml",
             "podPlayStageParallelism is 0",
+        ),
+        ("--manage-all-nodes --tracing-endpoint jaeger", "HOST:PORT"),
+        (
+            "--manage-all-nodes --tracing-sampling-rate-per-million 1000001",
+            "1000000 keeps every trace",
         ),
         ("--manage-all-nodes -c absent.yaml", "absent.yaml"),
         ("--manage-all-nodes --no-such-flag", "--no-such-flag"),
