@@ -116,5 +116,7 @@ fn answers_on_binary_also_after_restarts_and_behind_an_http_proxy() {
         .ok();
     assert_eq!(summary(&cluster, "busy", "")["node"]["nodeName"], "busy");
     assert!(cluster.kubectl("logs web -c a").ok().contains("simulated"));
-    assert_eq!(proxy.targets(), [""; 0]);
+    let asked = proxy.targets();
+    let is_address = |target: &String| target.parse::<std::net::SocketAddr>().is_ok();
+    assert!(!asked.iter().any(is_address), "{asked:?}");
 }

@@ -258,7 +258,10 @@ impl Controller {
                 && (management == Management::Managed || orphaned || entry.activity.is_some())
             {
                 self.wake(&key, None);
-            } else {
+            } else if management != Management::Acquiring
+                || entry.management == Some(Management::Managed)
+            {
+                // One that passes from another's hands must not count as planned when it is ours.
                 self.set_management(&key, Some(management));
             }
         }
