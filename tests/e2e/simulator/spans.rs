@@ -54,7 +54,7 @@ fn spans_reach_a_collector_and_the_apiservers_join_them() {
     // It begins no trace of its own.
     let config = cluster.write(
         "tracing.yaml",
-        format!("{{apiVersion: apiserver.config.k8s.io/v1beta1, kind: TracingConfiguration, endpoint: '127.0.0.1:{port}'}}"),
+        format!("apiVersion: apiserver.config.k8s.io/v1beta1\nkind: TracingConfiguration\nendpoint: 127.0.0.1:{port}\n"),
     );
     cluster
         .kwokctl("create cluster --wait 5m --disable kube-scheduler")
