@@ -43,8 +43,11 @@ pub(crate) struct Metrics {
 struct Recent {
     since: Instant,
     logged: HashSet<String>,
-    totals: HashMap<(String, View), (Instant, Arc<Mutex<Totals>>)>,
+    totals: HashMap<(String, View), Scraped>,
 }
+
+/// When a node was last scraped, and its totals.
+type Scraped = (Instant, Arc<Mutex<Totals>>);
 
 impl Entry for Usage {
     const KIND: &str = "ResourceUsage";
