@@ -197,7 +197,7 @@ fn commands_on_one_cluster_take_turns_and_dead_components_come_back() {
         1,
         "{twins:?}"
     );
-    assert_eq!(processes_of(&cluster).len(), 5);
+    assert_eq!(processes_of(&cluster).len(), 6, "five and the relay");
 
     kill(&cluster, "kwok-controller");
     kill(&cluster, "kube-scheduler");

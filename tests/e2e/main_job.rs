@@ -20,7 +20,7 @@ fn uids(cluster: &Cluster, path: &str) -> BTreeSet<String> {
 #[test]
 fn main_job() {
     let cluster = Cluster::create("--runtime binary --nodes 100");
-    assert_eq!(processes_of(&cluster).len(), 5);
+    assert_eq!(processes_of(&cluster).len(), 6, "five and the relay");
     assert_eq!(uids(&cluster, NODES).len(), 100);
     let context = cluster
         .command("kubectl")

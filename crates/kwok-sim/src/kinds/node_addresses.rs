@@ -1,6 +1,6 @@
 //! Gives a Node the addresses that its stages left out.
 //!
-//! The apiserver of a kwokctl cluster dials only a Node's Hostname address. Nodes that come with a
+//! A kwokctl cluster's apiserver is led to a Node's Hostname address and port. Nodes that come with a
 //! status of their own, or from another cluster's snapshot, would send it somewhere else.
 
 use kwok_api::{addresses, object};
