@@ -18,6 +18,7 @@ mod kubelet_api;
 mod library;
 mod main_job;
 mod metrics;
+mod node_proxy;
 mod released;
 mod restores;
 mod runtimes;

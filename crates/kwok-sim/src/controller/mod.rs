@@ -8,6 +8,7 @@ mod explain;
 mod host;
 mod intents;
 mod plays;
+mod span;
 mod throttle;
 mod turn;
 mod watch;
@@ -57,6 +58,8 @@ pub(crate) struct Controller {
     resource: ResourceRef,
     kind: Box<dyn Kind>,
     agents: Vec<Box<dyn Agent>>,
+    /// Whether the objects that are on no node are ours to play.
+    on_duty: tokio::sync::watch::Receiver<bool>,
     in_force: StageSet,
     /// Those in force, less the suspended ones.
     stages: StageSet,
@@ -94,7 +97,12 @@ impl Controller {
         let kind = kinds::of(&resource, context.clone());
         kind.stages_in_force(&stages);
         let (inbox, woken) = mpsc::unbounded_channel();
+        let on_duty = match kind.is_on_nodes() {
+            true => tokio::sync::watch::channel(false).1,
+            false => context.duties.apply_for(&reader.resource),
+        };
         Self {
+            on_duty,
             slots: Arc::new(Semaphore::new(kind.parallelism())),
             agents: agents::of(&resource, &context.settings),
             context,
@@ -129,6 +137,8 @@ impl Controller {
         let mut node_changes = self.kind.node_changes();
         let mut changes = self.follow();
         let mut next_slot = None;
+        let mut duty = self.on_duty.clone();
+        let mut has_peers = duty.has_changed().is_ok();
         loop {
             if next_slot.is_none() && !self.queue.is_empty() && self.first_list.is_none() {
                 // Kept from round to round, so that it keeps its place among those waiting for a slot.
@@ -145,6 +155,12 @@ impl Controller {
                         self.in_force = stages;
                         changes = self.start_over();
                     }
+                },
+                changed = duty.changed(), if has_peers => match changed {
+                    // Settled objects are not kept.
+                    Ok(()) if *duty.borrow() => changes = self.follow(),
+                    Ok(()) => self.stand_down(),
+                    Err(_) => has_peers = false,
                 },
                 Some(played) = self.plays.next() => self.finish(played),
                 Some(Ok(slot)) = futures::future::OptionFuture::from(next_slot.as_mut()) => {
@@ -192,6 +208,15 @@ impl Controller {
         ready.map(|()| updates).flatten_stream().boxed()
     }
 
+    /// `None` if the object is disregarded.
+    fn management(&self, key: &str, object: &Value) -> Option<Management> {
+        (!self.context.settings.disregards(object)).then(|| match self.kind.node_of(key) {
+            Some(node) => self.context.nodes.management(node),
+            None if *self.on_duty.borrow() => Management::Managed,
+            None => Management::LeasedByAnother,
+        })
+    }
+
     fn set_management(&mut self, key: &str, management: Option<Management>) {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
@@ -202,6 +227,14 @@ impl Controller {
         }
         self.managed += usize::from(management == Some(Management::Managed));
         self.managed -= usize::from(before == Some(Management::Managed));
+    }
+
+    /// Another instance plays the kind now. What waits is dropped when its turn comes.
+    fn stand_down(&mut self) {
+        for entry in self.entries.values_mut() {
+            entry.management = entry.management.map(|_| Management::LeasedByAnother);
+        }
+        self.managed = 0;
     }
 
     fn node_changed(&mut self, node: &Arc<str>) {
@@ -225,7 +258,10 @@ impl Controller {
                 && (management == Management::Managed || orphaned || entry.activity.is_some())
             {
                 self.wake(&key, None);
-            } else {
+            } else if management != Management::Acquiring
+                || entry.management == Some(Management::Managed)
+            {
+                // One that passes from another's hands must not count as planned when it is ours.
                 self.set_management(&key, Some(management));
             }
         }
