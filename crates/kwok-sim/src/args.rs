@@ -101,7 +101,7 @@ impl Args {
     pub fn configuration(&self, mut documents: Config) -> Result<Configuration, Error> {
         let (file, unknown) = documents.decode_merged::<KwokConfiguration>("KwokConfiguration")?;
         documents.warnings.extend(unknown);
-        let tracing = self.tracing.over(&file)?;
+        let tracing = self.tracing.over(&file);
         let (options, identity) = (self.options.over(file.options), given(&self.lease_identity));
         let mut configuration = match self.kwokctl {
             true => Configuration::for_cluster(options, documents, identity)?,
@@ -133,6 +133,9 @@ impl Args {
         report_idle_options(configuration.options());
         let settings = &configuration.tracing;
         match (&settings.collector, settings.rate_per_million) {
+            (None, _) if settings.is_asked_for => tracing::warn!(
+                "No spans are sent, since --tracing-endpoint is not HOST:PORT; give a collector's OTLP/gRPC port without TLS, such as localhost:4317"
+            ),
             (None, 1..) => tracing::warn!("No spans are sent without --tracing-endpoint"),
             (Some(_), 0) => tracing::warn!(
                 "No trace is begun without --tracing-sampling-rate-per-million; 1000000 keeps them all"

@@ -46,6 +46,8 @@ pub(crate) struct TracingSettings {
     /// `host:port`.
     pub collector: Option<String>,
     pub rate_per_million: u32,
+    /// An endpoint was given, usable or not.
+    pub is_asked_for: bool,
 }
 
 /// How much of a cloud the simulator plays.

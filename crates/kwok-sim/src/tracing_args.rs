@@ -1,7 +1,7 @@
 //! The flags of `kwok` that say where its spans go.
 
+use kwok_api::KwokConfiguration;
 use kwok_api::flags::{OrEmpty, given};
-use kwok_api::{Error, ErrorKind, KwokConfiguration};
 use kwok_client::spans::MILLION;
 
 use crate::settings::TracingSettings;
@@ -17,32 +17,21 @@ pub(crate) struct TracingArgs {
 }
 
 impl TracingArgs {
-    /// The flags win over the file.
-    pub(crate) fn over(&self, file: &KwokConfiguration) -> Result<TracingSettings, Error> {
+    /// The flags win over the file. No value is refused, since the first release ran with any.
+    pub(crate) fn over(&self, file: &KwokConfiguration) -> TracingSettings {
         let file = file.tracing.clone().unwrap_or_default();
         let endpoint = given(&self.tracing_endpoint).unwrap_or(file.endpoint);
         let rate = given(&self.tracing_sampling_rate_per_million);
-        let rate_per_million = rate.unwrap_or(file.sampling_rate_per_million);
-        let wrong = |message| Error::of(ErrorKind::Input, message);
-        if rate_per_million > MILLION {
-            return Err(wrong(format!(
-                "--tracing-sampling-rate-per-million is {rate_per_million}; {MILLION} keeps every trace"
-            )));
-        }
         let collector = ["http://", "dns:///"]
             .iter()
             .find_map(|scheme| endpoint.strip_prefix(scheme))
             .unwrap_or(&endpoint)
             .trim_end_matches('/');
-        if !endpoint.is_empty() && !is_host_and_port(collector) {
-            return Err(wrong(format!(
-                "--tracing-endpoint {endpoint:?} is not HOST:PORT; give a collector's OTLP/gRPC port without TLS, such as localhost:4317"
-            )));
+        TracingSettings {
+            collector: is_host_and_port(collector).then(|| collector.to_owned()),
+            rate_per_million: rate.unwrap_or(file.sampling_rate_per_million).min(MILLION),
+            is_asked_for: !endpoint.is_empty(),
         }
-        Ok(TracingSettings {
-            collector: (!endpoint.is_empty()).then(|| collector.to_owned()),
-            rate_per_million,
-        })
     }
 }
 

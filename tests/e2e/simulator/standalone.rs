@@ -245,10 +245,9 @@ fn kwok_refuses_mistakes_before_it_connects() {
             "--manage-all-nodes -c zero.yaml",
             "podPlayStageParallelism is 0",
         ),
-        ("--manage-all-nodes --tracing-endpoint jaeger", "HOST:PORT"),
         (
-            "--manage-all-nodes --tracing-sampling-rate-per-million 1000001",
-            "1000000 keeps every trace",
+            "--manage-all-nodes --tracing-endpoint jaeger --kubeconfig absent",
+            "No spans are sent, since --tracing-endpoint is not HOST:PORT",
         ),
         ("--manage-all-nodes -c absent.yaml", "absent.yaml"),
         ("--manage-all-nodes --no-such-flag", "--no-such-flag"),
