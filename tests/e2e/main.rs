@@ -17,6 +17,7 @@ mod library;
 mod main_job;
 mod metrics;
 mod released;
+mod reset;
 mod restores;
 mod runtimes;
 mod scale;

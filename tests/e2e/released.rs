@@ -118,6 +118,8 @@ fn restored_into_a_new_cluster(format: &str, file: &Path) -> Cluster {
 fn the_releases_cluster_and_snapshots_open_whole() {
     let (cluster, saved) = made_by_the_release("--enable metrics-server");
     starts_and_restores(&cluster, &saved);
+    let refusal = cluster.kwokctl("reset").fails();
+    assert!(refusal.contains("has no mark"), "{refusal}");
     eventually("metrics", || {
         cluster.kubectl("top pod after-restore").run().code == Some(0)
     });

@@ -168,6 +168,7 @@ impl ClusterBuilder {
                 if !self.is_kept {
                     cluster.on_drop = OnDrop::Delete(new.id().to_owned());
                 }
+                cluster.mark_creation(&new).await;
                 new
             }
             Created::Existing(..) if !self.is_kept => return Err(already_exists(&cluster)),

@@ -2,7 +2,8 @@
 
 mod access;
 mod grpc;
-mod protobuf;
+mod keys;
+pub mod protobuf;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use kwok_api::{Error, ErrorKind};
 pub use self::access::{EtcdAccess, EtcdTls};
 pub use self::grpc::MAX_CALLS;
 use self::grpc::{Channel, Fault, Replies, within};
+pub use self::keys::{Entry, Expected};
 use self::protobuf::{Message, bytes, number};
 
 const REPLY_LIMIT: Duration = Duration::from_secs(120);

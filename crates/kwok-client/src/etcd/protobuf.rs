@@ -36,18 +36,18 @@ impl AsRef<[u8]> for Message {
 }
 
 /// A number in a message. One that is left out is 0.
-pub(super) fn number(message: &[u8], field: u64) -> u64 {
+pub fn number(message: &[u8], field: u64) -> u64 {
     let found = fields(message).find(|found| found.0 == field << 3 | NUMBER);
     found.map_or(0, |found| found.1)
 }
 
 /// Each occurrence of a string, a blob or a nested message.
-pub(super) fn bytes(message: &[u8], field: u64) -> impl Iterator<Item = &[u8]> {
+pub fn bytes(message: &[u8], field: u64) -> impl Iterator<Item = &[u8]> {
     fields(message).filter_map(move |found| (found.0 == field << 3 | BYTES).then_some(found.2))
 }
 
 /// Each field's tag, its number or length, and its bytes.
-fn fields(mut rest: &[u8]) -> impl Iterator<Item = (u64, u64, &[u8])> {
+pub fn fields(mut rest: &[u8]) -> impl Iterator<Item = (u64, u64, &[u8])> {
     std::iter::from_fn(move || {
         let (tag, value) = (varint(&mut rest)?, varint(&mut rest)?);
         let length = match tag & 7 {

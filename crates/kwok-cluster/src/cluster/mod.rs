@@ -1,5 +1,6 @@
 //! A cluster that exists, and what can be read from it without changing it.
 
+mod busy;
 mod clock;
 mod kubectl;
 mod logs;

@@ -10,6 +10,7 @@ mod get;
 mod logs;
 mod manifests;
 mod port_forward;
+mod reset;
 mod run;
 mod scale;
 mod snapshot;
@@ -48,6 +49,8 @@ pub(crate) enum Command {
     /// Save, restore or export a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
+    /// Return the objects to the mark, with no restart
+    Reset(reset::Args),
     /// Show or fast-forward the virtual clock
     Time(time::Args),
     /// Play a scenario on clusters of its own, and write the results and a report
@@ -96,6 +99,7 @@ impl Command {
             Self::Fail(args) => fail::fail(args, context).await,
             Self::Heal(args) => fail::heal(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
+            Self::Reset(args) => reset::run(args, context).await,
             Self::Time(args) => time::run(args, context).await,
             Self::Run(args) => run::run(args, context).await,
             Self::Config(args) => config::run(args, context),
