@@ -318,6 +318,21 @@ fn a_hundred_resets_look_ordinary_to_one_watch() {
     );
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cluster_in_containers_is_reset_too() {
+    let cluster = Cluster::create("--runtime docker --components etcd,kube-apiserver");
+    cluster.kubectl("create namespace later").ok();
+    assert!(reset(&cluster).contains("1 removed"));
+    assert_eq!(cluster.get("/api/v1/namespaces/later"), None);
+    assert!(
+        cluster
+            .kwokctl("status")
+            .ok()
+            .contains("Ready: etcd, kube-apiserver")
+    );
+}
+
 async fn next_change(watch: &mut kwok_client::Watch) -> String {
     loop {
         let (verb, map) = match watch.next::<Value>().await.unwrap().unwrap() {

@@ -257,7 +257,7 @@ async fn converge(
 async fn timed_read(store: &Store) -> Result<(Live, Duration)> {
     let began = Instant::now();
     let live = store.read().await?;
-    Ok((live, QUIET + began.elapsed() * 2))
+    Ok((live, (QUIET + began.elapsed() * 2).min(BUSY_LIMIT / 2)))
 }
 
 /// A controller that is starved of CPU would otherwise react after the reset has returned.

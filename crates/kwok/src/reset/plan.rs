@@ -11,7 +11,31 @@ use super::stored::{self, Metadata, Uids};
 
 /// Owners may form a circle.
 const DEEPEST: usize = 8;
-const FIRST_CREATIONS: usize = 2;
+
+/// In the order of writing. A controller that hears of its own object first does not make up for
+/// the dependents that go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Wave {
+    Unowned,
+    Owned,
+    Pods,
+    LastRemovals,
+    /// With this many generations of new owners above.
+    Creations(usize),
+}
+
+impl Wave {
+    /// For an object that exists.
+    fn of(key: &str, entry: &Entry) -> Self {
+        if rules::is_pod(key) {
+            return Self::Pods;
+        }
+        match Metadata::of(&entry.value).is_some_and(|it| !it.owners.is_empty()) {
+            true => Self::Owned,
+            false => Self::Unowned,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Change {
@@ -29,7 +53,7 @@ pub(super) struct Write {
 #[derive(Default)]
 pub(super) struct Plan {
     /// Each is finished before the next begins.
-    pub waves: BTreeMap<usize, Vec<Write>>,
+    pub waves: BTreeMap<Wave, Vec<Write>>,
     pub changes: BTreeMap<String, Change>,
 }
 
@@ -66,7 +90,7 @@ impl<'a> Target<'a> {
         let mut plan = Plan::default();
         for (key, entry) in live {
             if !self.objects.contains_key(key) && !self.tolerates(key, entry, round) {
-                plan.remove(key);
+                plan.remove(key, entry);
                 plan.changes.insert(key.clone(), Change::Removed);
             }
         }
@@ -104,24 +128,20 @@ impl<'a> Target<'a> {
                     (Change::Reverted, Expected::CreatedAt(entry.create_revision))
                 }
                 present => {
-                    if present.is_some() {
-                        plan.remove(key);
+                    if let Some(entry) = present {
+                        plan.remove(key, entry);
                     }
                     (Change::Recreated, Expected::Absent)
                 }
             };
-            let wave = match is_new || names_renewed {
-                true => FIRST_CREATIONS + self.depth(key, &anew),
-                false => 0,
+            let wave = match live.get(key) {
+                Some(entry) if !is_new && !names_renewed => Wave::of(key, entry),
+                _ => Wave::Creations(self.depth(key, &anew)),
             };
             let put = Some((stored::with_uids(value, &uids), expected));
             let key = key.clone();
             plan.changes.insert(key.clone(), change);
             plan.waves.entry(wave).or_default().push(Write { key, put });
-        }
-        // A controller that hears of its own object first does not make up for the pods that go.
-        if let Some(first) = plan.waves.get_mut(&0) {
-            first.sort_by_key(|write| rules::is_pod(&write.key));
         }
         plan.changes.retain(|key, _| rules::is_counted(key));
         plan
@@ -198,9 +218,12 @@ impl<'a> Target<'a> {
 }
 
 impl Plan {
-    fn remove(&mut self, key: &str) {
-        let wave = self.waves.entry(rules::goes_last(key).into()).or_default();
-        wave.push(Write {
+    fn remove(&mut self, key: &str, entry: &Entry) {
+        let wave = match rules::goes_last(key) {
+            true => Wave::LastRemovals,
+            false => Wave::of(key, entry),
+        };
+        self.waves.entry(wave).or_default().push(Write {
             key: key.to_owned(),
             put: None,
         });

@@ -108,19 +108,20 @@ pub(super) fn with_uids(stored: &Bytes, uids: &Uids) -> Bytes {
     if uids.is_empty() {
         return stored.clone();
     }
-    let mut changed: Option<Vec<u8>> = None;
-    for (at, window) in stored.windows(UID_LENGTH + 1).enumerate() {
+    let (text, mut changed, mut at) = (&stored[..], None, 0);
+    // A plain loop, since tests call this in unoptimised builds.
+    while at + UID_LENGTH < text.len() {
+        at += 1;
+        if text[at + 8] != b'-' {
+            continue;
+        }
         // Protobuf puts a string's length before it, and JSON a quote.
-        let is_whole = match window[0] {
-            b'"' => matches!(stored.get(at + window.len()), Some(b'"' | b'\\')),
+        let is_whole = match text[at - 1] {
+            b'"' => matches!(text.get(at + UID_LENGTH), Some(b'"' | b'\\')),
             length => length as usize == UID_LENGTH,
         };
-        if is_whole
-            && window[9] == b'-'
-            && let Some(new) = uids.get(&window[1..])
-        {
-            changed.get_or_insert_with(|| stored.to_vec())[at + 1..][..UID_LENGTH]
-                .copy_from_slice(new);
+        if is_whole && let Some(new) = uids.get(&text[at..at + UID_LENGTH]) {
+            changed.get_or_insert_with(|| text.to_vec())[at..at + UID_LENGTH].copy_from_slice(new);
         }
     }
     changed.map_or_else(|| stored.clone(), Bytes::from)
