@@ -38,7 +38,7 @@ use crate::{Result, scale};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClusterBuilder {
-    environment: Environment,
+    pub(crate) environment: Environment,
     name: Option<String>,
     nodes: Option<u64>,
     options: Options,
@@ -276,6 +276,12 @@ impl ClusterBuilder {
     /// As `--kubeconfig`: without it, the file that kubectl reads.
     pub fn user_kubeconfig(mut self, flag: Option<&OsStr>) -> Self {
         self.kubeconfig = UserKubeconfig::locate(flag);
+        self
+    }
+
+    /// Undoes [`Self::keep`].
+    pub fn temporary(mut self) -> Self {
+        self.is_kept = false;
         self
     }
 

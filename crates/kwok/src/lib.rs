@@ -39,11 +39,13 @@ mod failure;
 #[doc(hidden)]
 pub mod internal;
 mod launcher;
+mod overview;
 mod reset;
 mod scale;
 mod simulation;
 mod snapshot;
 mod status;
+mod with;
 
 pub use clock::{Advance, Clock, Driver, Hold, Member};
 pub use cluster::Cluster;
@@ -54,10 +56,12 @@ pub use failure::{Failure, Heal, Hit};
 pub use kwok_api::{Error, ErrorKind};
 #[doc(inline)]
 pub use kwok_engine::failure::FailureKind;
+pub use overview::{Census, Failing, Fullness, Overview};
 pub use reset::{Reset, State};
 pub use scale::{Scale, Scaled};
 pub use snapshot::{Export, Restored, Saved, Snapshot};
 pub use status::{Component, Status};
+pub use with::Ran;
 
 /// What slow work reports while it runs. See [`Environment::reporter`].
 pub mod progress {

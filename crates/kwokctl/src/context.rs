@@ -13,6 +13,7 @@ use crate::printer::Printer;
 pub(crate) struct Global {
     /// The cluster's name
     #[arg(long = "name", global = true, id = "cluster_name", value_name = "NAME", default_value = kwok::internal::DEFAULT_NAME)]
+    #[arg(env = kwok::internal::CLUSTER_VARIABLE, hide_env_values = true)]
     pub(crate) name: String,
     /// Print what would be done, and change nothing
     #[arg(long, global = true)]
@@ -82,6 +83,16 @@ impl Context {
         self.settle().await?;
         self.cluster.check()?;
         Ok(&self.cluster)
+    }
+
+    /// The name for a cluster that the command makes for itself. The default one is likely that of the
+    /// user's own cluster, and so is the variable's.
+    pub(crate) fn chosen_name(&self) -> Option<&str> {
+        let (name, outer) = (
+            self.cluster.name(),
+            std::env::var_os(kwok::internal::CLUSTER_VARIABLE),
+        );
+        (name != kwok::internal::DEFAULT_NAME && outer.is_none_or(|it| it != name)).then_some(name)
     }
 
     /// The cluster, with this long to become ready.

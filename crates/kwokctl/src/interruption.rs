@@ -23,6 +23,7 @@ pub(crate) struct Interruption {
     wind_up: Notify,
     is_taken_over: AtomicBool,
     is_handled: AtomicBool,
+    has_stood_down: AtomicBool,
 }
 
 impl Interruption {
@@ -40,6 +41,9 @@ impl Interruption {
         let shared = Arc::clone(&interruption);
         let listen = async move {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            if shared.has_stood_down.load(Ordering::Relaxed) {
+                return;
+            }
             if shared.is_taken_over.load(Ordering::Relaxed) {
                 shared.is_handled.store(true, Ordering::Relaxed);
                 shared.wind_up.notify_one();
@@ -70,6 +74,11 @@ impl Interruption {
     pub(crate) fn take_over(&self) -> impl Future<Output = ()> {
         self.is_taken_over.store(true, Ordering::Relaxed);
         self.wind_up.notified()
+    }
+
+    /// From now on signals are another program's business, and neither cancel nor end this one.
+    pub(crate) fn stand_down(&self) {
+        self.has_stood_down.store(true, Ordering::Relaxed);
     }
 
     /// A signal has come, and been acted on.

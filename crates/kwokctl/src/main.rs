@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod context;
+mod forwarding;
 mod interruption;
 mod printer;
 #[cfg(test)]

@@ -9,6 +9,7 @@ use kwok_client::Client;
 use kwok_cluster::Watched;
 
 pub use self::request::{Failure, Heal, Hit};
+pub(crate) use self::select::POOL_LABELS;
 use self::select::Simulated;
 use crate::Result;
 use crate::cluster::Cluster;

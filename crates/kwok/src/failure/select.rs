@@ -16,6 +16,8 @@ use super::request::{Failure, Heal, Hit, Scope};
 use crate::Result;
 
 const POOL: &str = "kwok.sim/pool";
+/// The first of these that a node has names its pool.
+pub(crate) const POOL_LABELS: [&str; 2] = [POOL, SET_LABEL];
 
 /// Tells simulated nodes from real ones.
 pub(super) enum Simulated<'a> {

@@ -5,6 +5,7 @@ pub mod config;
 pub mod explain;
 pub mod stages;
 
+pub use crate::with::{CLUSTER_VARIABLE, Recipient};
 pub use kwok_client::{raise_open_file_limit, work_in_bursts};
 pub use kwok_clock::{JOIN_COMMAND, join};
 pub use kwok_cluster::names::SIMULATOR;

@@ -20,15 +20,15 @@ pub(crate) struct Args {
     nodes: Option<u64>,
     /// The kubeconfig that gets the context; "" edits none [default: $KUBECONFIG or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<OsString>,
+    pub(super) kubeconfig: Option<OsString>,
     /// Delete the cluster when this process ends [default: the one that runs kwokctl]
     #[arg(long, value_name = "PID", require_equals = true)]
-    ephemeral: Option<Option<i32>>,
+    pub(super) ephemeral: Option<Option<i32>>,
     /// Pass --KEY=VALUE to a component, in place of a default flag of that name
     #[arg(long, value_name = "COMPONENT=KEY=VALUE", value_parser = parse_extra_arg)]
     extra_args: Vec<ExtraArg>,
     #[command(flatten)]
-    limits: Limits,
+    pub(super) limits: Limits,
     #[command(flatten)]
     options: Flags<Options>,
     #[command(flatten)]
@@ -54,7 +54,7 @@ fn parse_extra_arg(text: &str) -> Result<ExtraArg, &'static str> {
     }
 }
 
-fn builder(args: &Args, context: &Context) -> ClusterBuilder {
+pub(super) fn builder(args: &Args, context: &Context) -> ClusterBuilder {
     let parent = || std::os::unix::process::parent_id().cast_signed();
     let mut builder = context
         .environment

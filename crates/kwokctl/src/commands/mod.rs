@@ -16,7 +16,9 @@ mod scale;
 mod snapshot;
 mod stage;
 mod start_stop;
+mod status;
 mod time;
+mod with;
 mod wrapped;
 
 use kwok::Result;
@@ -49,6 +51,10 @@ pub(crate) enum Command {
     /// Save, restore or export a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
+    /// Run a command on a private cluster, which goes when the command ends
+    With(Box<with::Args>),
+    /// Show the components, nodes, pods, resources, failures and clock
+    Status(status::Args),
     /// Return the objects to the mark, with no restart
     Reset(reset::Args),
     /// Show or fast-forward the virtual clock
@@ -99,6 +105,8 @@ impl Command {
             Self::Fail(args) => fail::fail(args, context).await,
             Self::Heal(args) => fail::heal(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
+            Self::With(args) => with::run(*args, context).await,
+            Self::Status(args) => status::run(args, context).await,
             Self::Reset(args) => reset::run(args, context).await,
             Self::Time(args) => time::run(args, context).await,
             Self::Run(args) => run::run(args, context).await,

@@ -32,9 +32,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
     (options.force, options.repeat) = (args.force, args.repeat);
     options.junit = args.junit.map(expand_home);
     options.reporter = printer.reporter();
-    // The default name is likely that of the user's own cluster.
-    let name = Some(context.cluster.name()).filter(|name| *name != kwok::internal::DEFAULT_NAME);
-    options.cluster_name = name.map(str::to_owned);
+    options.cluster_name = context.chosen_name().map(str::to_owned);
     let scenario = Scenario::load(expand_home(args.scenario), &context.environment).await?;
     if context.dry_run {
         scenario
