@@ -9,7 +9,7 @@ use super::meter::{COMPONENTS, Spent, mebibytes, timed};
 use super::report::Row;
 
 /// Returns the seconds taken.
-fn fill(cluster: &Cluster, nodes: u32, pods: u32) -> f64 {
+pub(super) fn fill(cluster: &Cluster, nodes: u32, pods: u32) -> f64 {
     timed(cluster, &format!("scale node --replicas {nodes} --wait 9m"))
         + timed(cluster, &format!("scale pod --replicas {pods} --wait 9m"))
 }

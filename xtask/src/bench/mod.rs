@@ -4,6 +4,7 @@ mod bulk;
 mod clock;
 mod endurance;
 mod meter;
+mod operators;
 mod release;
 mod report;
 mod scenario;
@@ -47,6 +48,8 @@ enum Benchmark {
     Huge,
     Scenario,
     Openb,
+    Reset,
+    Status,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -73,6 +76,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
             Benchmark::Huge => bulk::huge(),
             Benchmark::Scenario => scenario::generated_day(),
             Benchmark::Openb => scenario::openb_day(),
+            Benchmark::Reset => operators::reset(),
+            Benchmark::Status => operators::status(),
         }?;
         // Saved as it goes, since a whole run takes an hour.
         report.replace(*benchmark as usize, rows)?;
