@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod context;
 mod help;
+mod forwarding;
 mod interruption;
 mod printer;
 #[cfg(test)]

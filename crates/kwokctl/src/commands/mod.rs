@@ -10,12 +10,15 @@ mod get;
 mod logs;
 mod manifests;
 mod port_forward;
+mod reset;
 mod run;
 mod scale;
 mod snapshot;
 mod stage;
 mod start_stop;
+mod status;
 mod time;
+mod with;
 mod wrapped;
 
 use kwok::Result;
@@ -48,6 +51,12 @@ pub(crate) enum Command {
     /// Save, restore or export a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
+    /// Run a command on a private cluster, which goes when the command ends
+    With(Box<with::Args>),
+    /// Show the components, nodes, pods, resources, failures and clock
+    Status(status::Args),
+    /// Return the objects to the mark, with no restart
+    Reset(reset::Args),
     /// Show or fast-forward the virtual clock
     Time(time::Args),
     /// Play a scenario on clusters of its own, and write the results and a report
@@ -96,6 +105,9 @@ impl Command {
             Self::Fail(args) => fail::fail(args, context).await,
             Self::Heal(args) => fail::heal(args, context).await,
             Self::Snapshot(args) => snapshot::run(args, context).await,
+            Self::With(args) => with::run(*args, context).await,
+            Self::Status(args) => status::run(args, context).await,
+            Self::Reset(args) => reset::run(args, context).await,
             Self::Time(args) => time::run(args, context).await,
             Self::Run(args) => run::run(args, context).await,
             Self::Config(args) => config::run(args, context),
