@@ -61,7 +61,7 @@ fn bad_input_is_refused_and_changes_nothing() {
         "create cluster --extra-args ectd=a=b",
         "create cluster --wait soon",
         "create cluster --ephemeral=0",
-        "kectl get pods",
+        "kectl list pods",
     ];
     insta::assert_snapshot!(transcript(&sandbox, &lines, |line| sandbox.kwokctl(line)));
 

@@ -16,6 +16,7 @@ mod kubelet_api;
 mod library;
 mod main_job;
 mod metrics;
+mod recordings;
 mod released;
 mod restores;
 mod runtimes;

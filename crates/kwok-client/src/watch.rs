@@ -73,11 +73,13 @@ impl Client {
     /// Watches a [`Request::list`] for what happened after `resource_version`.
     pub async fn watch(&self, mut list: Request, resource_version: &str) -> Result<Watch, Error> {
         list.query.retain(|(key, _)| *key != "limit");
+        if list.query.iter().all(|(key, _)| *key != "timeoutSeconds") {
+            list = list.query("timeoutSeconds", WATCH_SECONDS);
+        }
         let request = list
             .query("watch", true)
             .query("resourceVersion", resource_version)
-            .query("allowWatchBookmarks", true)
-            .query("timeoutSeconds", WATCH_SECONDS);
+            .query("allowWatchBookmarks", true);
         Ok(Watch {
             chunks: self.open(request).await?,
             buffer: BytesMut::new(),

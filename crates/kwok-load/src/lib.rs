@@ -1,12 +1,17 @@
-//! Moves objects in and out of a cluster in bulk: scale and YAML snapshots.
+//! Moves objects in and out of a cluster in bulk: scale, YAML snapshots and recordings.
 
 mod direct;
 mod error;
 mod free_addresses;
+#[doc(hidden)]
+pub mod keys;
+#[doc(hidden)]
+pub mod recording;
 mod released;
 mod report;
 pub mod scale;
 pub mod snapshot;
+mod store;
 
 #[allow(deprecated)]
 pub use direct::{Direct, EtcdAccess, EtcdCredentials, LeaseTerms};

@@ -98,7 +98,7 @@ impl Scenario {
     }
 
     /// Checks `options`, reports the warnings, and says what [`run`](Self::run) would do: a line for
-    /// each workload of rows, and one for each run.
+    /// each workload of rows or recording, and one for each run.
     pub fn describe(&self, options: &Options) -> Result<Vec<String>> {
         let Plan { file, variants, .. } = &self.plan;
         Directory::check(&options.out, options.junit.as_deref(), options.force, file)?;
@@ -118,9 +118,8 @@ impl Scenario {
             let nodes: usize = variant.pools.iter().map(|pool| pool.replicas()).sum();
             format!("Run {} with seed {seed} on {nodes} nodes", variant.name)
         };
-        let of_rows = self.plan.sources.iter().filter(|source| source.jobs > 0);
-        let workloads =
-            of_rows.map(|it| format!("{}: {} jobs with {}", it.place, it.jobs, it.demand));
+        let sources = self.plan.sources.iter();
+        let workloads = sources.filter_map(|it| Some(format!("{}: {}", it.place, it.summary()?)));
         Ok(workloads.chain(self.runs(options).map(line)).collect())
     }
 

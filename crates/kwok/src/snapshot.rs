@@ -31,8 +31,8 @@ pub struct Snapshot {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Export {
-    path: PathBuf,
-    settings: SaveSettings,
+    pub(crate) path: PathBuf,
+    pub(crate) settings: SaveSettings,
     /// A user and their groups.
     acting_as: Option<(String, Vec<String>)>,
 }
@@ -185,6 +185,13 @@ impl Export {
         self.acting_as = Some((user.to_owned(), names(groups.iter().copied())));
         self
     }
+
+    pub(crate) fn acting(&self, client: Client) -> Client {
+        match &self.acting_as {
+            Some((user, groups)) => client.impersonating(user, groups),
+            None => client,
+        }
+    }
 }
 
 /// For kwokctl.
@@ -319,10 +326,7 @@ impl Cluster {
 impl ExternalCluster {
     /// Saves the cluster's objects to a new file. It only reads the cluster.
     pub async fn export(&self, export: &Export) -> Result<Saved> {
-        let mut client = self.client().await?;
-        if let Some((user, groups)) = &export.acting_as {
-            client = client.impersonating(user, groups);
-        }
+        let client = export.acting(self.client().await?);
         save_objects(&self.environment, &client, &export.path, &export.settings).await
     }
 }

@@ -77,7 +77,7 @@ fn rearranged(mut args: Vec<OsString>) -> Vec<OsString> {
         match word {
             "--name" | "-c" | "--config" | "-v" | "--v" => index += 2,
             _ if word.starts_with('-') => index += 1,
-            "kubectl" | "etcdctl" | "kectl" => {
+            "kubectl" | "etcdctl" => {
                 args.insert(index + 1, "--".into());
                 return args;
             }

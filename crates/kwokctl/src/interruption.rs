@@ -72,6 +72,11 @@ impl Interruption {
         self.wind_up.notified()
     }
 
+    /// For a command whose ordinary end is a signal, once it has ended well.
+    pub(crate) fn forgive(&self) {
+        self.is_handled.store(false, Ordering::Relaxed);
+    }
+
     /// A signal has come, and been acted on.
     pub(crate) fn is_handled(&self) -> bool {
         self.is_handled.load(Ordering::Relaxed)

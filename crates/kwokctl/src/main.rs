@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod context;
 mod interruption;
+mod keyboard;
 mod printer;
 #[cfg(test)]
 mod reference;

@@ -180,10 +180,10 @@ impl Printer {
 }
 
 /// Ends the program if stdout fails: quietly if its reader has had enough, as `head` does.
-pub(crate) fn write_stdout(text: &str) {
+pub(crate) fn write_stdout(text: &(impl AsRef<[u8]> + ?Sized)) {
     let mut stdout = std::io::stdout().lock();
     if let Err(error) = stdout
-        .write_all(text.as_bytes())
+        .write_all(text.as_ref())
         .and_then(|()| stdout.flush())
     {
         if error.kind() == std::io::ErrorKind::BrokenPipe {

@@ -3,6 +3,7 @@
 mod access;
 mod grpc;
 mod protobuf;
+pub mod ranges;
 
 use std::time::Duration;
 

@@ -6,6 +6,8 @@ mod strategic;
 use kwok_lang::Result;
 use serde_json::Value;
 
+#[doc(hidden)]
+pub use self::strategic::merge_key;
 use crate::{Patch, PatchType, ResourceRef};
 
 /// The object after the patch. A patch to the `status` subresource changes only the status and

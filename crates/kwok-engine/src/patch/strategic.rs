@@ -36,6 +36,15 @@ fn strategy(parent: &str, field: &str) -> Strategy {
     })
 }
 
+/// The field by which a Pod's or a Node's list is merged; empty for a set of scalars, and `None` if it is replaced.
+pub fn merge_key(parent: &str, field: &str) -> Option<&'static str> {
+    match strategy(parent, field) {
+        Strategy::Replace => None,
+        Strategy::Union => Some(""),
+        Strategy::Key(key) => Some(key),
+    }
+}
+
 pub(super) fn merge(object: &mut Value, patch: &Value) -> Result<()> {
     merge_value(object, patch, "", "", &Budget::default())
 }

@@ -1,6 +1,7 @@
 //! Writes objects straight to etcd, where the apiserver finds and serves them.
 
 mod released;
+mod shape;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use tokio::sync::Mutex;
 
 #[allow(deprecated)]
 pub use self::released::{EtcdAccess, EtcdCredentials};
+pub(crate) use self::shape::shape;
 use crate::{Error, FIELD_MANAGER, now_ahead_by};
 
 /// Objects that are sent together.
@@ -122,6 +124,7 @@ impl Direct {
     /// Adds what the apiserver would have, and encodes the object.
     pub(crate) fn record(&self, resource: &Resource, directory: &str, mut object: Value) -> Record {
         let now = self.now();
+        give_manager(&mut object, now);
         stamp(&mut object, now);
         let metadata = &object["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
@@ -239,12 +242,16 @@ fn manager_entry(object: &Value, fields: Value, now: Timestamp) -> Value {
     })
 }
 
-fn stamp(object: &mut Value, now: Timestamp) {
-    // The apiserver tracks field managers only on objects that already have one.
+/// The apiserver tracks field managers only on objects that already have one.
+pub(crate) fn give_manager(object: &mut Value, now: Timestamp) {
     if items(&object["metadata"]["managedFields"]).is_empty() {
         let entry = manager_entry(object, json!({"f:metadata": {"f:labels": {}}}), now);
         object["metadata"]["managedFields"] = json!([entry]);
     }
+}
+
+/// Gives the object what every stored one has.
+pub(crate) fn stamp(object: &mut Value, now: Timestamp) {
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.remove("resourceVersion");
         metadata

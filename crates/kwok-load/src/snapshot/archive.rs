@@ -16,7 +16,7 @@ use kwok_api::{Context, Diagnostic, Document, addresses};
 use kwok_client::Discovery;
 use serde_json::Value;
 
-use super::format::{group_of, is_token_secret, type_of};
+use super::format::{CHANGE, group_of, is_token_secret, type_of};
 use super::{read, scope, uids};
 use crate::Error;
 
@@ -162,7 +162,8 @@ impl Archive {
         let (mut entries, mut positions) = (Vec::new(), HashMap::new());
         let (mut offset, mut skipped) = (0, 0);
         let now = crate::now_ahead_by(ahead);
-        let clock_offset = read::for_each_object(input, label, now, digest, |digested| {
+        let digest = |document, _| digest(document);
+        let marks = read::for_each_object(input, label, Some(now), digest, |digested| {
             let Some((mut entry, bytes)) = digested else {
                 skipped += 1;
                 return Ok(());
@@ -192,7 +193,7 @@ impl Archive {
             spool,
             entries,
             skipped,
-            clock_offset,
+            clock_offset: marks.clock_offset,
         })
     }
 
@@ -248,7 +249,7 @@ impl Archive {
 
 /// The object's entry and its JSON; `None` for one that is never restored.
 fn digest(document: Document) -> Result<Option<(Entry, Vec<u8>)>, Diagnostic> {
-    let is_recorded_change = type_of(&document.value) == ("action.kwok.x-k8s.io", "ResourcePatch");
+    let is_recorded_change = type_of(&document.value) == CHANGE;
     if is_recorded_change || scope::belongs_to_the_cluster(&document.value) {
         return Ok(None);
     }
@@ -262,7 +263,7 @@ fn digest(document: Document) -> Result<Option<(Entry, Vec<u8>)>, Diagnostic> {
 }
 
 /// The parts that a restore edits must have their proper shapes. The server checks the rest.
-fn check(document: &Document) -> Result<(), Diagnostic> {
+pub(crate) fn check(document: &Document) -> Result<(), Diagnostic> {
     let object = &document.value;
     if !object.is_object() {
         return Err(document.error("", "expected a Kubernetes object"));

@@ -72,7 +72,7 @@ async fn is_serving(client: &Client) -> bool {
 }
 
 /// Such as `pods` or `jobs.batch`, which for a custom kind is the name of its definition.
-pub(super) fn qualified_name(resource: &Resource) -> String {
+pub(crate) fn qualified_name(resource: &Resource) -> String {
     match resource.group() {
         "" => resource.plural.clone(),
         group => format!("{}.{group}", resource.plural),

@@ -1,13 +1,13 @@
 //! Snapshots as YAML files, which move between clusters and Kubernetes versions.
 
-mod archive;
-mod fetch;
-mod format;
-mod read;
+pub(crate) mod archive;
+pub(crate) mod fetch;
+pub(crate) mod format;
+pub(crate) mod read;
 mod released;
 mod restore;
-mod save;
-mod scope;
+pub(crate) mod save;
+pub(crate) mod scope;
 mod uids;
 
 pub use archive::Archive;

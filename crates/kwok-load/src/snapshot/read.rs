@@ -1,6 +1,6 @@
 //! Reads a snapshot file document by document.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
@@ -8,11 +8,13 @@ use jiff::{SignedDuration, Timestamp};
 use kwok_api::yaml::{self, Utf8Reader};
 use kwok_api::{Diagnostic, Document};
 
-use super::format::{CLOCK_OFFSET, FORMAT, HEADER, TRAILER};
+use super::format::{
+    CLOCK_OFFSET, FORMAT, HEADER, PLACEHOLDER, RECORDED_FOR, RECORDING_HEADER, RECORDING_TRAILER,
+    TRAILER,
+};
 
 /// A `kubectl get` list is one document, and is held in memory whole.
 const MAX_DOCUMENT_BYTES: usize = 256 << 20;
-const PLACEHOLDER: &str = "$(time-offset-nanosecond ";
 
 /// Text that is parsed at a time, shared among the cores.
 const BATCH_BYTES: usize = 4 << 20;
@@ -25,7 +27,7 @@ struct Fragment {
 }
 
 impl Fragment {
-    fn documents(self, label: &str, now: Timestamp) -> Result<Vec<Document>, Diagnostic> {
+    fn documents(self, label: &str, now: Option<Timestamp>) -> Result<Vec<Document>, Diagnostic> {
         let text = String::from_utf8(self.bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = self.first_line + valid.iter().filter(|&&byte| byte == b'\n').count();
@@ -35,10 +37,9 @@ impl Fragment {
             )
             .hint("save the file as UTF-8")
         })?;
-        let text = if self.is_ours {
-            text
-        } else {
-            with_times(text, now)
+        let text = match now {
+            Some(now) if !self.is_ours => with_times(text, now),
+            _ => text,
         };
         let documents = yaml::read_fragment(text, label, self.first_line)?;
         Ok(documents
@@ -48,21 +49,22 @@ impl Fragment {
     }
 }
 
-/// Calls `digest` for each object on any thread, then `visit` with the results in the order of the
-/// file. The error may come after any number of objects. Gives the offset of the clock that the file was saved on.
-pub(super) fn for_each_object<T: Send>(
+/// Calls `digest` for each object and the line of its document, on any thread, then `visit` with the results in the
+/// order of the file. The error may come after any number of objects. Without `now`, time placeholders stay.
+pub(crate) fn for_each_object<T: Send>(
     input: impl Read,
     label: &str,
-    now: Timestamp,
-    digest: impl Fn(Document) -> Result<T, Diagnostic> + Sync,
+    now: Option<Timestamp>,
+    digest: impl Fn(Document, usize) -> Result<T, Diagnostic> + Sync,
     mut visit: impl FnMut(T) -> Result<(), Diagnostic>,
-) -> Result<Duration, Diagnostic> {
+) -> Result<Marks, Diagnostic> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let digest_all = |share: Vec<Fragment>| -> Result<Vec<T>, Diagnostic> {
         let mut digests = Vec::new();
         for fragment in share {
+            let line = fragment.first_line;
             for document in fragment.documents(label, now)? {
-                digests.push(digest(document)?);
+                digests.push(digest(document, line)?);
             }
         }
         Ok(digests)
@@ -89,7 +91,7 @@ fn for_each_batch(
     input: impl Read,
     label: &str,
     mut flush: impl FnMut(Vec<Fragment>) -> Result<(), Diagnostic>,
-) -> Result<Duration, Diagnostic> {
+) -> Result<Marks, Diagnostic> {
     let mut text = decoded(input, label)?;
     let mut marks = Marks::default();
     let (mut batch, mut batch_bytes) = (Vec::new(), 0);
@@ -98,14 +100,13 @@ fn for_each_batch(
     loop {
         let start = fragment.len();
         let room = (MAX_DOCUMENT_BYTES + 1 - start) as u64;
-        if text
-            .by_ref()
-            .take(room)
-            .read_until(b'\n', &mut fragment)
-            .map_err(|error| unreadable(label, &error))?
-            == 0
-        {
-            break;
+        match text.by_ref().take(room).read_until(b'\n', &mut fragment) {
+            Ok(0) => break,
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof && marks.is_our_recording => {
+                break;
+            }
+            Err(error) => return Err(unreadable(label, &error)),
         }
         line_number += 1;
         if fragment.len() > MAX_DOCUMENT_BYTES {
@@ -143,15 +144,29 @@ fn for_each_batch(
     if marks.is_open {
         return Err(cut_off(label));
     }
+    // A recorder that was killed in the middle of a write leaves half a document.
+    let mut lines = fragment.split(|&byte| byte == b'\n');
+    if marks.is_unfinished && !lines.any(|line| line.starts_with(RECORDED_FOR.as_bytes())) {
+        marks.torn_at = Some(first_line);
+        fragment.clear();
+    } else if marks.is_unfinished {
+        fragment.truncate(
+            fragment
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .unwrap_or(0)
+                + 1,
+        );
+    }
     batch.push(Fragment {
         bytes: fragment,
         first_line,
         is_ours: marks.is_ours,
     });
-    flush(batch).map(|()| marks.clock_offset)
+    flush(batch).map(|()| marks)
 }
 
-fn decoded<'a>(
+pub(crate) fn decoded<'a>(
     mut input: impl Read + 'a,
     label: &str,
 ) -> Result<Utf8Reader<Box<dyn Read + 'a>>, Diagnostic> {
@@ -178,9 +193,9 @@ fn decoded<'a>(
     Utf8Reader::new(plain).map_err(|error| unreadable(label, &error))
 }
 
-pub(super) fn unreadable(label: &str, error: &std::io::Error) -> Diagnostic {
+pub(crate) fn unreadable(label: &str, error: &std::io::Error) -> Diagnostic {
     match error.kind() {
-        std::io::ErrorKind::UnexpectedEof => cut_off(label),
+        ErrorKind::UnexpectedEof => cut_off(label),
         _ => Diagnostic::error(label, format!("cannot be read: {error}")),
     }
 }
@@ -190,12 +205,20 @@ fn cut_off(label: &str) -> Diagnostic {
         .hint("copy the file again; to restore the part that is there, remove its first line")
 }
 
+/// What a file's comments say of it.
 #[derive(Default)]
-struct Marks {
+pub(crate) struct Marks {
     is_ours: bool,
     /// A header has been read, and not yet its trailer.
     is_open: bool,
-    clock_offset: Duration,
+    /// Of the clock that it was saved on.
+    pub(crate) clock_offset: Duration,
+    pub(crate) is_our_recording: bool,
+    /// A recording's header has been read, and not its trailer.
+    is_unfinished: bool,
+    pub(crate) recorded_for: Duration,
+    /// The line of a last document that was left out, since it may not be whole.
+    pub(crate) torn_at: Option<usize>,
 }
 
 impl Marks {
@@ -219,6 +242,19 @@ impl Marks {
             self.clock_offset = self.clock_offset.max(offset);
         } else if comment.starts_with(TRAILER) {
             self.is_open = false;
+        } else if let Some(format) = comment.strip_prefix(RECORDING_HEADER).map(str::trim) {
+            if format.parse() != Ok(FORMAT) {
+                let message = format!(
+                    "the recording is in format {format}, and this kwokctl reads format {FORMAT}"
+                );
+                return Err(Diagnostic::error(label, message).hint("use the kwokctl that made it"));
+            }
+            (self.is_our_recording, self.is_unfinished) = (true, true);
+        } else if let Some(length) = comment.strip_prefix(RECORDED_FOR) {
+            let length = kwok_api::duration::parse(length.trim()).unwrap_or_default();
+            self.recorded_for = self.recorded_for.max(length);
+        } else if comment.starts_with(RECORDING_TRAILER) {
+            self.is_unfinished = false;
         }
         Ok(())
     }
@@ -256,7 +292,8 @@ mod tests {
 
     fn read(bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
         let mut objects = Vec::new();
-        for_each_object(bytes, "f", Timestamp::now(), Ok, |document| {
+        let digest = |document, _| Ok(document);
+        for_each_object(bytes, "f", Some(Timestamp::now()), digest, |document| {
             objects.push(document.value);
             Ok(())
         })?;

@@ -102,9 +102,7 @@ pub(super) async fn run(
 
     let (sender, pages) = mpsc::channel(settings.pages_ahead.max(1));
     let file = partial.file().try_clone().map_err(cannot_write)?;
-    let compress = path
-        .extension()
-        .is_some_and(|extension| extension == "gz" || extension == "tgz");
+    let compress = is_compressed(path);
     let writer_settings = settings.clone();
     let writer = tokio::task::spawn_blocking(move || -> io::Result<Saved> {
         let saved = if compress {
@@ -158,7 +156,12 @@ pub(super) async fn run(
     Ok(saved)
 }
 
-async fn select(
+pub(crate) fn is_compressed(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension == "gz" || extension == "tgz")
+}
+
+pub(crate) async fn select(
     client: &Client,
     discovery: &Discovery,
     settings: &SaveSettings,
@@ -268,7 +271,7 @@ fn write_pages(
     Ok(saved)
 }
 
-fn is_deeper(value: &Value, levels: usize) -> bool {
+pub(crate) fn is_deeper(value: &Value, levels: usize) -> bool {
     let is_too_deep = |child| levels == 0 || is_deeper(child, levels - 1);
     match value {
         Value::Array(items) => items.iter().any(is_too_deep),
@@ -278,7 +281,7 @@ fn is_deeper(value: &Value, levels: usize) -> bool {
 }
 
 /// Keeps the keys, with the least value that the apiserver accepts.
-fn redact(secret: &mut Value) {
+pub(crate) fn redact(secret: &mut Value) {
     let mut values = Vec::new();
     let data = secret.get_mut("data").and_then(Value::as_object_mut);
     for (key, value) in data.into_iter().flatten() {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::format::type_of;
 
 /// Kinds that mean nothing in another cluster, or later in the same one.
-pub(super) fn is_transient(group: &str, kind: &str) -> bool {
+pub(crate) fn is_transient(group: &str, kind: &str) -> bool {
     matches!(
         (group, kind),
         ("" | "events.k8s.io", "Event")
@@ -21,13 +21,13 @@ pub(super) fn is_transient(group: &str, kind: &str) -> bool {
 }
 
 /// Kinds that make the apiserver call a server, which a simulated cluster does not run.
-pub(super) fn calls_a_server(group: &str, kind: &str) -> bool {
+pub fn calls_a_server(group: &str, kind: &str) -> bool {
     group == "apiregistration.k8s.io"
         || (group == "admissionregistration.k8s.io" && kind.ends_with("WebhookConfiguration"))
 }
 
 /// Kinds that change or refuse other objects, and so must come after them.
-pub(super) fn is_policy(group: &str, kind: &str) -> bool {
+pub(crate) fn is_policy(group: &str, kind: &str) -> bool {
     matches!(
         group,
         "admissionregistration.k8s.io" | "apiregistration.k8s.io"
@@ -35,7 +35,7 @@ pub(super) fn is_policy(group: &str, kind: &str) -> bool {
 }
 
 /// Whether every cluster makes its own copy of this object.
-pub(super) fn belongs_to_the_cluster(object: &Value) -> bool {
+pub fn belongs_to_the_cluster(object: &Value) -> bool {
     let (group, kind) = type_of(object);
     let metadata = &object["metadata"];
     let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));

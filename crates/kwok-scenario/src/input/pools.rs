@@ -6,6 +6,7 @@ use std::path::Path;
 use kwok::Result;
 use kwok_api::object::{self, items, text};
 use kwok_api::{Quantity, config};
+use kwok_load::recording::Tape;
 use serde_json::{Value, json};
 
 use super::file::{File, flaw_of};
@@ -232,8 +233,11 @@ fn read_nodes(file: &File, field: &str, path: &Path) -> Result<Vec<Value>> {
     const OPENB: [&str; 4] = ["sn", "cpu_milli", "memory_mib", "gpu"];
     const HINT: &str = "give the output of `kubectl get nodes -o yaml`, or a CSV with the columns sn,cpu_milli,memory_mib,gpu";
     let path = file.existing(field, path)?;
+    let mut nodes = recorded_nodes(&path)?;
+    if !nodes.is_empty() {
+        return Ok(nodes);
+    }
     let text = Text::new(fs_err::File::open(&path)?, &path.display().to_string())?;
-    let mut nodes = Vec::new();
     if let Some(header) = text.header(&OPENB) {
         text.each_row(&header, &OPENB, |cells| {
             let count = |column| cells.required(column, |it| units::whole(it, 0, 1_000_000_000));
@@ -274,6 +278,22 @@ fn read_nodes(file: &File, field: &str, path: &Path) -> Result<Vec<Value>> {
     }
     if nodes.is_empty() {
         return Err(file.mistake(field, format!("{} holds no node", path.display()), HINT));
+    }
+    Ok(nodes)
+}
+
+/// Those at the start of a recording, which may be compressed, and larger than a file of manifests may be.
+fn recorded_nodes(path: &Path) -> Result<Vec<Value>> {
+    let tape = Tape::looks_like_one(path).then(|| Tape::open(path).ok());
+    let Some(tape) = tape.flatten().filter(|tape| tape.changes() > 0) else {
+        return Ok(Vec::new());
+    };
+    let mut nodes = Vec::new();
+    for index in 0..tape.objects() {
+        let object = tape.object(index)?;
+        if object["kind"] == "Node" && object["status"]["allocatable"].is_object() {
+            nodes.push(exported(&object));
+        }
     }
     Ok(nodes)
 }

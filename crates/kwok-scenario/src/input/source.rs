@@ -115,6 +115,15 @@ impl Source {
         self.jobs > 0 && matches!(self.recipe, Recipe::Job(None))
     }
 
+    /// How it was read, unless it is plain objects.
+    pub(crate) fn summary(&self) -> Option<String> {
+        match &self.content {
+            _ if self.jobs > 0 => Some(format!("{} jobs with {}", self.jobs, self.demand)),
+            Content::Trace(trace) => trace.summary.clone(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_manifests(&self) -> bool {
         matches!(self.content, Content::Manifests(_))
     }

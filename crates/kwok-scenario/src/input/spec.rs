@@ -114,7 +114,7 @@ pub(crate) struct Workload {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Trace {
-    /// A CSV of jobs, or an openb, SWF or SimKube trace.
+    /// A CSV of jobs, an openb, SWF or SimKube trace, or a recording.
     pub(crate) path: PathBuf,
     /// For SWF: the most processors in one pod.
     pub(crate) processors_per_pod: Option<u32>,

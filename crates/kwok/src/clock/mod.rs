@@ -2,6 +2,7 @@
 
 mod advance;
 mod driver;
+mod leap;
 mod until;
 
 use std::ffi::OsStr;
@@ -15,6 +16,7 @@ use kwok_clock::Skip;
 
 pub use self::advance::Advance;
 pub use self::driver::Driver;
+pub(crate) use self::leap::Leaper;
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::environment::Environment;

@@ -3,6 +3,7 @@
 pub mod artifacts;
 pub mod config;
 pub mod explain;
+pub mod keys;
 pub mod stages;
 
 pub use kwok_client::{raise_open_file_limit, work_in_bursts};

@@ -7,9 +7,11 @@ mod delete;
 mod export;
 mod fail;
 mod get;
+mod kectl;
 mod logs;
 mod manifests;
 mod port_forward;
+mod recording;
 mod run;
 mod scale;
 mod snapshot;
@@ -45,7 +47,7 @@ pub(crate) enum Command {
     Fail(fail::FailArgs),
     /// End failures, and let go of what a restore keeps as saved
     Heal(fail::HealArgs),
-    /// Save, restore or export a cluster
+    /// Save, restore, export, record or replay a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
     /// Show or fast-forward the virtual clock
@@ -71,8 +73,10 @@ pub(crate) enum Command {
     Etcdctl(wrapped::Args),
     /// Print a shell completion script
     Completion(completion::Args),
-    #[command(hide = true)]
-    Kectl(wrapped::Args),
+    /// Read and write objects straight in the cluster's etcd
+    Kectl(kectl::Args),
+    #[command(hide = true, subcommand)]
+    Hack(kectl::Hack),
     #[command(hide = true, name = kwok::internal::REAPER_COMMAND)]
     Reap,
 }
@@ -106,7 +110,8 @@ impl Command {
             Self::Kubectl(args) => wrapped::kubectl(args, context).await,
             Self::Etcdctl(args) => wrapped::etcdctl(args, context).await,
             Self::Completion(args) => completion::run(&args, tree(), context),
-            Self::Kectl(_) => wrapped::kectl(),
+            Self::Kectl(args) => kectl::run(args, context).await,
+            Self::Hack(args) => kectl::hack(args, context).await,
             Self::Reap => context.cluster.reap().await,
         }
     }

@@ -1,12 +1,13 @@
-//! `kwokctl snapshot save`, `restore` and `export`
+//! `kwokctl snapshot save`, `restore` and `export`, and the way to `record` and `replay`
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kwok::internal::DEFAULT_WAIT;
-use kwok::{Error, ErrorKind, Export, Result, Saved, Snapshot};
+use kwok::{Export, Recording, Result, Saved, Snapshot};
 use kwok_api::duration;
 
+use super::recording;
 use crate::context::Context;
 
 #[derive(clap::Subcommand)]
@@ -17,6 +18,16 @@ pub(crate) enum Args {
     Restore(RestoreArgs),
     /// Save any cluster's objects as YAML, without the values of Secrets
     Export(ExportArgs),
+    /// Save the cluster's objects and then each change to them, until Ctrl-C
+    Record(recording::RecordArgs),
+    /// Play a recording into the cluster, with its controllers stopped meanwhile
+    Replay {
+        #[command(flatten)]
+        file: recording::ReplayArgs,
+        /// Leave the controllers running, so that they act on what is replayed
+        #[arg(long)]
+        live: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -94,7 +105,8 @@ pub(crate) struct ExportArgs {
     /// Pages that may wait to be written
     #[arg(long, value_name = "COUNT", default_value_t = Export::PAGES_AHEAD)]
     page_buffer_size: u16,
-    #[arg(long, hide = true)]
+    /// Go on to record each change, until Ctrl-C
+    #[arg(long)]
     record: bool,
 }
 
@@ -103,6 +115,14 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<()> {
         Args::Save(file) => save(&file.snapshot(), context).await,
         Args::Restore(args) => restore(args, context).await,
         Args::Export(args) => export(args, context).await,
+        Args::Record(args) => recording::record(args, false, context).await,
+        Args::Replay { file, live } => {
+            let manner = recording::Manner {
+                is_live: live,
+                prefix: None,
+            };
+            recording::replay(file, manner, context).await
+        }
     }
 }
 
@@ -141,10 +161,6 @@ fn tell(saved: &Saved, path: &Path, context: &Context) {
 }
 
 async fn export(args: ExportArgs, context: &Context) -> Result<()> {
-    if args.record {
-        let message = "--record is not supported: this kwokctl does not record or replay changes";
-        return Err(Error::of(ErrorKind::Unsupported, message));
-    }
     let mut export = Export::yaml(args.path)
         .filter(args.filter)
         .pages(args.page_size, args.page_buffer_size);
@@ -157,13 +173,18 @@ async fn export(args: ExportArgs, context: &Context) -> Result<()> {
     }
     let path = export.path();
     if context.dry_run {
+        let verb = if args.record { "Record" } else { "Export" };
         context
             .printer
-            .comment(format_args!("Export objects to {}", path.display()));
+            .comment(format_args!("{verb} objects to {}", path.display()));
         return Ok(());
     }
     let kubeconfigs = std::env::split_paths(&args.kubeconfig).filter(|path| path != Path::new(""));
     let cluster = context.environment.external_of_all(kubeconfigs.collect());
+    if args.record {
+        let recorder = cluster.record(&Recording::from(export.clone())).await?;
+        return recording::until_interrupted(recorder, path, context).await;
+    }
     tell(&cluster.export(&export).await?, path, context);
     Ok(())
 }

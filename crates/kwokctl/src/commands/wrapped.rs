@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use kwok::{Error, ErrorKind, Result};
+use kwok::Result;
 use kwok_api::Context as _;
 
 use crate::context::Context;
@@ -31,11 +31,6 @@ pub(crate) async fn etcdctl(args: Args, context: &Context) -> Result<()> {
         false => context.cluster.etcdctl().await?,
     };
     replace_with(command, args, context)
-}
-
-pub(crate) fn kectl() -> Result<()> {
-    Err(Error::of(ErrorKind::Unsupported, "kectl is not part of this kwokctl")
-        .hint("use `kwokctl etcdctl` to read etcd, and `scale --direct` or `snapshot restore --direct` to fill it"))
 }
 
 /// This process becomes the program, so the terminal, signals and exit code are all its own.

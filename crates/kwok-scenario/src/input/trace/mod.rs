@@ -2,6 +2,7 @@
 
 mod jobs;
 mod openb;
+mod recording;
 mod simkube;
 mod spool;
 mod swf;
@@ -10,6 +11,7 @@ use std::io::{BufRead, BufReader};
 
 use kwok::{Error, ErrorKind, Result};
 use kwok_api::Context;
+use kwok_load::recording::Tape;
 
 use self::simkube::Lifetimes;
 use self::spool::Spool;
@@ -24,6 +26,8 @@ pub(super) struct Trace {
     /// The file's time that stands for the scenario's start.
     origin: f64,
     lifetimes: Lifetimes,
+    /// How a recording was read.
+    pub(super) summary: Option<String>,
 }
 
 impl Trace {
@@ -43,7 +47,11 @@ impl Trace {
         let mut spool = Spool::new().context("cannot make a temporary file")?;
         let (mut lifetimes, mut origin) = (Lifetimes::default(), None);
         let mut per_pod = spec.processors_per_pod;
+        let mut summary = None;
         match bytes.fill_buf()? {
+            _ if Tape::looks_like_one(&path) => {
+                (summary, origin) = (Some(recording::read(&path, &mut spool, file)?), Some(0.0));
+            }
             [0x1f, 0x8b, ..] => return Err(mistake("it is compressed", "unpack it with gunzip")),
             [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
                 return Err(mistake("it is a workbook or an archive", "save it as CSV"));
@@ -68,7 +76,7 @@ impl Trace {
                     }
                     None => {
                         return Err(mistake(
-                            "it has no header, and is no SWF or SimKube trace",
+                            "it has no header, and is no SWF or SimKube trace and no recording",
                             "begin a CSV with the line: name,submit,duration,cpu,memory",
                         ));
                     }
@@ -80,7 +88,13 @@ impl Trace {
             return Err(file.mistake(&format!("{field}.processorsPerPod"), message, "remove it"));
         }
         let Some((first, last)) = spool.finish()? else {
-            return Err(mistake("it holds no job", "add a row for each job"));
+            return Err(match summary {
+                Some(_) => mistake(
+                    "it holds nothing that a user submitted",
+                    "record while Jobs, Deployments or pods are made",
+                ),
+                None => mistake("it holds no job", "add a row for each job"),
+            });
         };
         let origin = origin.unwrap_or(first);
         if last - origin > super::units::LONGEST {
@@ -91,6 +105,7 @@ impl Trace {
             spool,
             origin,
             lifetimes,
+            summary,
         })
     }
 
