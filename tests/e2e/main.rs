@@ -19,6 +19,7 @@ mod library;
 mod main_job;
 mod metrics;
 mod node_proxy;
+mod recordings;
 mod released;
 mod reset;
 mod restores;

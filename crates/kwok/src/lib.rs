@@ -41,6 +41,7 @@ pub mod internal;
 mod launcher;
 mod overview;
 mod reset;
+mod recording;
 mod scale;
 mod simulation;
 mod snapshot;
@@ -58,6 +59,9 @@ pub use kwok_api::{Error, ErrorKind};
 pub use kwok_engine::failure::FailureKind;
 pub use overview::{Census, Failing, Fullness, Overview};
 pub use reset::{Reset, State};
+#[doc(hidden)]
+pub use recording::Controls;
+pub use recording::{Recorded, Recorder, Recording, Replay, Replayed};
 pub use scale::{Scale, Scaled};
 pub use snapshot::{Export, Restored, Saved, Snapshot};
 pub use status::{Component, Status};

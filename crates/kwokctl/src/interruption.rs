@@ -81,6 +81,11 @@ impl Interruption {
         self.has_stood_down.store(true, Ordering::Relaxed);
     }
 
+    /// For a command whose ordinary end is a signal, once it has ended well.
+    pub(crate) fn forgive(&self) {
+        self.is_handled.store(false, Ordering::Relaxed);
+    }
+
     /// A signal has come, and been acted on.
     pub(crate) fn is_handled(&self) -> bool {
         self.is_handled.load(Ordering::Relaxed)

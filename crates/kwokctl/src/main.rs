@@ -6,6 +6,7 @@ mod context;
 mod help;
 mod forwarding;
 mod interruption;
+mod keyboard;
 mod printer;
 #[cfg(test)]
 mod reference;

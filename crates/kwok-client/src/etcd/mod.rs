@@ -4,6 +4,7 @@ mod access;
 pub(crate) mod grpc;
 mod keys;
 pub mod protobuf;
+pub mod ranges;
 
 use std::time::Duration;
 

@@ -3,6 +3,7 @@
 pub mod artifacts;
 pub mod config;
 pub mod explain;
+pub mod keys;
 pub mod stages;
 
 pub use crate::with::{CLUSTER_VARIABLE, Recipient};

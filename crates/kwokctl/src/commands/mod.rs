@@ -7,10 +7,12 @@ mod delete;
 mod export;
 mod fail;
 mod get;
+mod kectl;
 mod logs;
 mod manifests;
 mod port_forward;
 mod reset;
+mod recording;
 mod run;
 mod scale;
 mod snapshot;
@@ -48,7 +50,7 @@ pub(crate) enum Command {
     Fail(fail::FailArgs),
     /// End failures, and let go of what a restore keeps as saved
     Heal(fail::HealArgs),
-    /// Save, restore or export a cluster
+    /// Save, restore, export, record or replay a cluster
     #[command(subcommand)]
     Snapshot(snapshot::Args),
     /// Run a command on a private cluster, which goes when the command ends
@@ -80,8 +82,10 @@ pub(crate) enum Command {
     Etcdctl(wrapped::Args),
     /// Print a shell completion script
     Completion(completion::Args),
-    #[command(hide = true)]
-    Kectl(wrapped::Args),
+    /// Read and write objects straight in the cluster's etcd
+    Kectl(kectl::Args),
+    #[command(hide = true, subcommand)]
+    Hack(kectl::Hack),
     #[command(hide = true, name = kwok::internal::REAPER_COMMAND)]
     Reap,
 }
@@ -118,7 +122,8 @@ impl Command {
             Self::Kubectl(args) => wrapped::kubectl(args, context).await,
             Self::Etcdctl(args) => wrapped::etcdctl(args, context).await,
             Self::Completion(args) => completion::run(&args, tree(), context),
-            Self::Kectl(_) => wrapped::kectl(),
+            Self::Kectl(args) => kectl::run(args, context).await,
+            Self::Hack(args) => kectl::hack(args, context).await,
             Self::Reap => context.cluster.reap().await,
         }
     }
