@@ -7,6 +7,13 @@ options! {
     #[non_exhaustive]
     AddedOptions, Self::default();
 
+    kueue_binary "kueueBinary": String = "KUEUE_BINARY", "A path or URL of Kueue." => Programs "LOCATION";
+    jobset_binary "jobsetBinary": String = "JOBSET_BINARY", "A path or URL of JobSet." => Programs "LOCATION";
+    lws_binary "lwsBinary": String = "LWS_BINARY", "A path or URL of LeaderWorkerSet." => Programs "LOCATION";
+    descheduler_binary "deschedulerBinary": String = "DESCHEDULER_BINARY", "A path or URL of the descheduler." => Programs "LOCATION";
+    scheduler_plugins_binary "schedulerPluginsBinary": String = "SCHEDULER_PLUGINS_BINARY", "A path or URL of the controller of scheduler-plugins." => Programs "LOCATION";
+    node_readiness_controller_binary "nodeReadinessControllerBinary": String = "NODE_READINESS_CONTROLLER_BINARY", "A path or URL of the node readiness controller." => Programs "LOCATION";
+
     clock "clock": ClockKind = "CLOCK", "`virtual` gives a clock that `kwokctl time` can fast-forward, and implies the `binary` runtime. By default `real`." => Cluster "KIND";
     heartbeats "heartbeats": Switch = "HEARTBEATS", "`off` stretches node leases and heartbeats to weeks, so that idle nodes cost nothing. By default `on`." => Simulation "SWITCH";
     strict "strict": bool, "Every node refuses and delays pods as a real kubelet does." => Simulation "BOOL";

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::component::is_default;
+use super::component::{ExtraArg, is_default};
 
 /// By the name of the component. One that is absent has the default policy.
 pub type Policies = BTreeMap<String, Policy>;
@@ -35,6 +35,27 @@ pub struct Policy {
     pub certificates: Vec<Certificate>,
     #[serde(skip_serializing_if = "is_default")]
     pub manifests: Manifests,
+    /// The manifests that its project publishes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub install: Option<Install>,
+    /// The Services for which the apiserver is to call it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub services: Vec<Service>,
+    /// What it has besides when it runs on the host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub as_process: Variant,
+    /// What it has besides when it runs in a container.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_container: Variant,
+    /// Arguments for each of kwokctl's levels but INFO.
+    #[serde(skip_serializing_if = "is_default")]
+    pub log_args: LogArgs,
+    /// What it changes in other components.
+    #[serde(skip_serializing_if = "is_default")]
+    pub changes: Vec<Change>,
+    /// Another name that its options may have.
+    #[serde(skip_serializing_if = "is_default")]
+    pub options_name: Option<String>,
     /// How far its `links` must have come before it starts.
     #[serde(skip_serializing_if = "is_default")]
     pub start_when_links_are: Milestone,
@@ -116,6 +137,79 @@ pub struct Certificate {
     /// Where a container wants the directory.
     #[serde(skip_serializing_if = "is_default")]
     pub mount_path: Option<String>,
+    /// `NAMESPACE/NAME` of a Secret that the component fills itself. The directory then follows that Secret.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret: Option<String>,
+}
+
+/// Manifests that were written for a real cluster.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Install {
+    /// Files, URLs and kustomizations. `{n}` is the program's version without its `v`.
+    pub from: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub configuration: Option<Configuration>,
+}
+
+/// A file of the component's that its manifests hold in a ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Configuration {
+    /// Its name among the component's files.
+    pub file: String,
+    pub config_map: String,
+    pub key: String,
+    /// A JSON merge patch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub patch: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Service {
+    pub namespace: String,
+    pub name: String,
+    /// The name of the component's port that takes the calls.
+    pub port: String,
+}
+
+/// Additions for one way of running a component.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Variant {
+    #[serde(skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub certificates: Vec<Certificate>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub services: Vec<Service>,
+    /// Merged into the patch of its [`Configuration`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub patch: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct LogArgs {
+    pub debug: Vec<String>,
+    pub warn: Vec<String>,
+    pub error: Vec<String>,
+}
+
+/// A change to another component, for some versions of it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Change {
+    pub component: String,
+    /// The first version that it is for.
+    pub since: Option<String>,
+    /// The first version that it is no longer for.
+    pub before: Option<String>,
+    pub extra_args: Vec<ExtraArg>,
+    pub files: BTreeMap<String, Value>,
+    /// The pattern of an image to run in the scheduler's place.
+    pub image: Option<String>,
 }
 
 /// Objects to apply at creation and after an etcd restore.
@@ -148,6 +242,12 @@ pub struct Distribution {
     /// The pattern of the official image, with its registry.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<String>,
+    /// How that image is run; empty for its own way. By default by the executable's name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub entrypoint: Option<Vec<String>>,
+    /// The component with which it is released, and whose version and image prefix it takes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub released_with: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub conda_package: Option<String>,
 }
