@@ -22,6 +22,8 @@ mod process;
 mod provider;
 mod record;
 mod released;
+mod router;
+mod routes;
 mod runtime;
 
 pub use cluster::watch::Watched;
@@ -43,4 +45,6 @@ pub use process::Identity;
 pub use provider::Provider;
 #[allow(deprecated)]
 pub use released::{Creation, Simulator, create, delete, describe_create, settle};
+#[doc(hidden)]
+pub use router::{RouterSettings, run_router, table::Route};
 pub use runtime::LogMode;

@@ -6,6 +6,10 @@ pub const INSECURE_PROXY: &str = "kube-apiserver-insecure-proxy";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SCHEDULER: &str = "kube-scheduler";
 pub const SIMULATOR: &str = "kwok-controller";
+/// Also the launcher's command that runs it and its relay.
+#[doc(hidden)]
+pub const ROUTER: &str = "kwok-router";
+pub(crate) const ROUTER_RELAY: &str = "kwok-router-relay";
 pub const PROMETHEUS: &str = "prometheus";
 /// Served by the simulator, so it can be enabled but is no program of its own.
 pub const METRICS_SERVER: &str = "metrics-server";
@@ -20,18 +24,5 @@ pub(crate) const BUILT_IN: [&str; 6] = [
     SIMULATOR,
 ];
 
-/// Upstream's add-ons. One that has no file in `templates/add-ons` is left out with a warning.
-pub(crate) const MISSING_ADD_ONS: [&str; 12] = [
-    "jaeger",
-    "dashboard",
-    "dashboard-metrics-scraper",
-    "scheduler-plugins",
-    "kueue",
-    "kueueviz",
-    "kueueviz-backend",
-    "kueueviz-frontend",
-    "jobset",
-    "lws",
-    "descheduler",
-    "node-readiness-controller",
-];
+/// Upstream's add-ons that have no file in `templates/add-ons`. They are left out with a warning.
+pub(crate) const MISSING_ADD_ONS: [&str; 2] = ["dashboard", "dashboard-metrics-scraper"];

@@ -16,6 +16,8 @@ use crate::{Layout, Result, files};
 pub const ADMIN_USER: &str = "kwok-admin";
 pub const ADMIN_GROUP: &str = "system:masters";
 pub(crate) const FRONT_PROXY_USER: &str = "front-proxy-client";
+const AUTHORITY_NAME: &str = "kwok-ca";
+const SERVER_NAME: &str = "kwok-component";
 /// In the cluster's directory.
 pub(crate) const TOKEN_FILE: &str = "pki/tokens.csv";
 /// Everything that [`generate`] writes.
@@ -125,7 +127,10 @@ fn parameters(
 pub(crate) fn generate(layout: &Layout, hosts: &[String]) -> Result<()> {
     let generate = || -> Result<Vec<_>, rcgen::Error> {
         let masters = Some(ADMIN_GROUP);
-        let (api, etcd) = (Authority::new("kwok-ca")?, Authority::new("kwok-etcd-ca")?);
+        let (api, etcd) = (
+            Authority::new(AUTHORITY_NAME)?,
+            Authority::new("kwok-etcd-ca")?,
+        );
         let (kubelet, front_proxy) = (
             Authority::new("kwok-kubelet-ca")?,
             Authority::new("kwok-front-proxy-ca")?,
@@ -174,7 +179,7 @@ pub(crate) fn issue_serving(layout: &Layout, directory: &Path, hosts: &[String])
     let authority = Authority::read(layout)?;
     let issue = || {
         authority.sign(
-            parameters("kwok-component", None, hosts)?,
+            parameters(SERVER_NAME, None, hosts)?,
             vec![ExtendedKeyUsagePurpose::ServerAuth],
         )
     };
@@ -182,6 +187,30 @@ pub(crate) fn issue_serving(layout: &Layout, directory: &Path, hosts: &[String])
     files::write_private(&directory.join("ca.crt"), &authority.certificate)?;
     files::write_private(&directory.join("tls.crt"), pair.certificate)?;
     files::write_private(&directory.join("tls.key"), pair.key)
+}
+
+/// Refuses a directory in which [`issue_serving`] would replace a file that it did not write.
+pub(crate) fn check_replaceable(directory: &Path) -> Result<()> {
+    let names = |certificate: &str, name: &str| {
+        let parsed = pem::parse(std::fs::read(directory.join(certificate)).unwrap_or_default());
+        parsed.is_ok_and(|it| memchr::memmem::find(it.contents(), name.as_bytes()).is_some())
+    };
+    for (file, is_ours) in [
+        ("ca.crt", names("ca.crt", AUTHORITY_NAME)),
+        ("tls.crt", names("tls.crt", SERVER_NAME)),
+        ("tls.key", names("tls.crt", SERVER_NAME)),
+    ] {
+        let path = directory.join(file);
+        if !is_ours && path.exists() {
+            let message = format!("{} exists, and kwokctl did not write it", path.display());
+            return Err(
+                crate::Error::of(kwok_api::ErrorKind::AlreadyExists, message).hint(
+                    "name another directory, or none if the program has certificates of its own",
+                ),
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Writes the administrator's token for the apiserver, and into a kubeconfig for each path and server.

@@ -39,6 +39,7 @@ mod failure;
 #[doc(hidden)]
 pub mod internal;
 mod launcher;
+mod route;
 mod scale;
 mod simulation;
 mod snapshot;
@@ -53,6 +54,7 @@ pub use failure::{Failure, Heal, Hit};
 pub use kwok_api::{Error, ErrorKind};
 #[doc(inline)]
 pub use kwok_engine::failure::FailureKind;
+pub use route::{Route, Routed};
 pub use scale::{Scale, Scaled};
 pub use snapshot::{Export, Restored, Saved, Snapshot};
 pub use status::{Component, Status};

@@ -9,6 +9,7 @@ mod printer;
 mod reference;
 #[cfg(test)]
 mod released_flags;
+mod router;
 
 use std::process::ExitCode;
 
@@ -47,6 +48,10 @@ fn main() -> ExitCode {
             });
             own.map(|()| ExitCode::SUCCESS)
         });
+    }
+    if args.get(1).is_some_and(|it| it == kwok::internal::ROUTER) {
+        let printer = Printer::new(0);
+        return block_on(&printer, router::run(&args[1..], &printer));
     }
     let cli = match Cli::from_args(args) {
         Ok(cli) => cli,

@@ -31,6 +31,8 @@ pub(super) enum Checksum {
     Required(Url),
     IfPublished(Url),
     None,
+    /// It is no program, and its publisher is known to give none.
+    NotExpected,
 }
 
 impl Checksum {
@@ -216,7 +218,7 @@ impl Download {
                 Some(self.retry(|| self.published_sum(&client, sums)).await?)
             }
             Checksum::IfPublished(sums) => self.published_sum(&client, sums).await.ok(),
-            Checksum::None => None,
+            Checksum::None | Checksum::NotExpected => None,
         };
         let task = reporter.begin(format!("Downloading {}", self.file_name()));
         let actual = self.retry(|| self.save(&client, partial, &task)).await?;
@@ -229,6 +231,7 @@ impl Download {
                 });
             }
             Some(_) => {}
+            None if matches!(self.checksum, Checksum::NotExpected) => {}
             None => reporter.warn(format!(
                 "no checksum is published for {}; its SHA-256 is {actual}",
                 self.shown()

@@ -7,6 +7,7 @@ mod cache;
 mod conda;
 mod download;
 mod error;
+mod manifests;
 mod need;
 mod program;
 mod release_urls;

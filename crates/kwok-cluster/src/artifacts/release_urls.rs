@@ -39,7 +39,7 @@ impl Request {
         let file = fill(program.release_file);
         let sums = parse_url(&format!(
             "{prefix}/{}",
-            program.checksum_file.replace("{file}", &file)
+            fill(program.checksum_file).replace("{file}", &file)
         ))?;
         Ok(Download {
             url: parse_url(&format!("{prefix}/{file}"))?,

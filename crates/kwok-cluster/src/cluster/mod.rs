@@ -92,17 +92,15 @@ impl Cluster {
             component
                 .args
                 .first()
-                .is_some_and(|first| first == SIMULATOR)
+                .is_some_and(|first| first == SIMULATOR || first == crate::names::ROUTER)
         };
-        let own_binary = config
-            .components
-            .iter_mut()
-            .find(is_own)
-            .and_then(|own| own.binary.as_mut());
-        if let Some(binary) = own_binary.filter(|binary| !binary.exists())
-            && let Ok(launcher) = provider.launcher()
-        {
-            *binary = launcher;
+        let own = config.components.iter_mut().filter(is_own);
+        for binary in own.filter_map(|own| own.binary.as_mut()) {
+            if !binary.exists()
+                && let Ok(launcher) = provider.launcher()
+            {
+                *binary = launcher;
+            }
         }
         Ok(Self {
             layout: layout.clone(),

@@ -86,6 +86,22 @@ fn http_client(layout: &Layout, readiness: &Readiness) -> Result<reqwest::Client
         .context(&failed)
 }
 
+/// Whether an HTTPS server answers there, with anything. An engine accepts connections before its container does.
+pub(super) async fn serves_tls(endpoint: SocketAddr) -> Result<(), String> {
+    kwok_client::install_crypto();
+    // Nothing is sent, and its certificate need not be ours.
+    let builder = reqwest::Client::builder().no_proxy();
+    let builder = builder.redirect(reqwest::redirect::Policy::none());
+    let client = builder.tls_danger_accept_invalid_certs(true).build();
+    let request = client
+        .map_err(|error| error.to_string())?
+        .get(format!("https://{endpoint}/"));
+    let reply = request.timeout(REPLY_LIMIT).send().await;
+    reply
+        .map(drop)
+        .map_err(|_| format!("no HTTPS server answers on {endpoint}"))
+}
+
 /// Asks one component.
 pub(crate) struct Probe<'a> {
     component: &'a Component,

@@ -85,6 +85,10 @@ impl Installer<'_> {
             };
             match sent {
                 Err(error) if error.is_already_exists() => Ok(Ok(())),
+                // The webhook of another component, which is starting too.
+                Err(error) if error.to_string().contains("failed calling webhook") => {
+                    Err(format!("{what}: {error}"))
+                }
                 Err(error) if !was_ready => Err(format!("{what}: {error}")),
                 sent => Ok(sent
                     .map(drop)

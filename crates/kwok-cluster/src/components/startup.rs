@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
 use super::Components;
-use super::health::{Probe, Status, host_endpoint};
+use super::health::{self, Probe, Status, host_endpoint};
 use super::install::Installer;
 use super::milestones::Milestones;
 use crate::checkpoint::checkpoint;
@@ -192,6 +192,13 @@ impl<'a> Startup<'a> {
         self.await_listening(component).await?;
         let began = Instant::now();
         self.await_health(name, probe).await;
+        for service in &policy.services {
+            // Some report that they are ready before their webhooks listen.
+            if let Some(endpoint) = component.port(&service.port).and_then(host_endpoint) {
+                let ask = || health::serves_tls(endpoint);
+                self.milestones.poll(name, POLL * 2, ask).await?;
+            }
+        }
         if policy.role == Role::ControllerManager {
             self.await_controllers(component, probe, began).await?;
         }

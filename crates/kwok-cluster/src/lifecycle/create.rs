@@ -47,7 +47,7 @@ impl Provider {
 
     /// What [`Self::create`] would do, as shell-like text.
     pub async fn describe_create(&self, layout: &Layout, spec: &ClusterSpec) -> Result<String> {
-        let Some(planner) = self.check(layout, spec).await? else {
+        let Some(mut planner) = self.check(layout, spec).await? else {
             let start = self.inspect(layout)?.describe_start();
             return Ok(format!(
                 "# The cluster exists, so only what is stopped is started\n{start}"
@@ -56,6 +56,7 @@ impl Provider {
         let settings = &planner.checked.settings;
         let artifacts = self.artifacts(layout, &settings.options)?;
         let (programs, fetches) = planner.backends.preview(settings, &artifacts).await?;
+        let fetches = fetches + &planner.preview_manifests(&artifacts)?;
         // A real run picks at random. These are the same each time, so that two dry runs can be compared.
         let ports = planner.choose_ports(|taken| {
             (1..=ports::HIGHEST)
@@ -98,14 +99,15 @@ impl Provider {
         &self,
         layout: &Layout,
         spec: &ClusterSpec,
-        planner: Planner<'_>,
+        mut planner: Planner<'_>,
     ) -> Result<(Cluster, Plan)> {
+        let artifacts = self.artifacts(layout, &planner.checked.settings.options)?;
+        planner.fetch_manifests(&artifacts).await?;
         let settings = &planner.checked.settings;
         planner.backends.chosen.probe().await?;
         if settings.added.has_virtual_clock() {
             self.check_clock().await?;
         }
-        let artifacts = self.artifacts(layout, &settings.options)?;
         let programs = planner.backends.provide(settings, &artifacts).await?;
         // Other creations must see our ports before they pick theirs.
         let _ports = Lock::acquire(&layout.work_dir().clusters().join(".ports")).await?;

@@ -59,6 +59,7 @@ impl Cluster {
             .components()
             .iter()
             .filter(|component| !BUILT_IN.contains(&component.name.as_str()))
+            .filter(|component| !component.name.starts_with(crate::names::ROUTER))
             .filter(|component| self.component_set().policy(component).program.is_none());
         KwokctlConfiguration {
             options: self.options().clone(),

@@ -10,6 +10,7 @@ mod etcd;
 mod inputs;
 mod paused;
 mod planner;
+mod published;
 mod reaper;
 mod restore;
 mod spec;

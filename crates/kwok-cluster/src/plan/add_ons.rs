@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use kwok_api::config::Config;
 use kwok_api::kwokctl::policy::Policies;
-use kwok_api::kwokctl::{self, KwokctlConfiguration, Options};
+use kwok_api::kwokctl::{self, AddedOptions, KwokctlConfiguration, Options};
+use kwok_api::object::{items, text};
 use kwok_api::yaml;
 use serde_json::Value;
 
@@ -90,21 +91,38 @@ impl Catalog {
 pub(super) struct NamedOptions(Value);
 
 impl NamedOptions {
-    pub(super) fn new(options: &Options) -> Self {
-        Self(serde_json::to_value(options).unwrap_or_default())
+    pub(super) fn new(options: &Options, added: &AddedOptions) -> Self {
+        let mut all = serde_json::to_value(options).unwrap_or_default();
+        json_patch::merge(&mut all, &serde_json::to_value(added).unwrap_or_default());
+        Self(all)
     }
 
+    /// An add-on needs no option to have the variable.
     pub(super) fn text(&self, component: &str, suffix: &str) -> Option<String> {
-        let text = self.get(&format!("{component}-{suffix}")).as_str();
-        text.map(str::to_owned)
+        let option = self.get(&format!("{component}-{suffix}")).as_str();
+        let text = option.map(str::to_owned);
+        let text = text.or_else(|| std::env::var(variable(component, suffix)).ok());
+        text.filter(|text| !text.trim().is_empty())
     }
 
-    /// The path or URL that the user gave for its program. An add-on needs no option to have the variable.
+    /// The path or URL that the user gave for its program.
     pub(super) fn location(&self, component: &str) -> Option<String> {
-        let variable = || std::env::var(binary_variable(component)).ok();
-        let location = self.text(component, "binary").or_else(variable);
-        let location = location.filter(|location| !location.is_empty());
+        let location = self.text(component, "binary");
         location.or_else(|| self.text(component, "binary-tar"))
+    }
+
+    /// Those that the user gave in place of the published ones.
+    pub(super) fn manifests(&self, component: &str) -> Option<Vec<String>> {
+        let listed = items(self.get(&format!("{component}-manifests")));
+        let mut sources: Vec<String> = listed.iter().map(|it| text(it).to_owned()).collect();
+        if let Some(joined) = self
+            .text(component, "manifests")
+            .filter(|_| sources.is_empty())
+        {
+            sources = joined.split(',').map(str::to_owned).collect();
+        }
+        sources.retain(|source| !source.is_empty());
+        Some(sources).filter(|sources| !sources.is_empty())
     }
 
     pub(super) fn port(&self, component: &str) -> Option<u16> {
@@ -126,9 +144,7 @@ impl NamedOptions {
 }
 
 /// Such as `KWOK_PROMETHEUS_BINARY`.
-pub(super) fn binary_variable(component: &str) -> String {
-    format!(
-        "KWOK_{}_BINARY",
-        component.to_uppercase().replace(['-', '.'], "_")
-    )
+pub(crate) fn variable(component: &str, suffix: &str) -> String {
+    let name = format!("KWOK_{component}_{suffix}");
+    name.to_uppercase().replace(['-', '.'], "_")
 }

@@ -11,13 +11,15 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::inputs::Inputs;
 use super::placeholders::{Placeholders, Reader, certificate_directory};
+use super::published;
 use super::selection::Declared;
 use super::step::Step;
 use crate::error::{bad_input, unknown};
+use crate::router::table::host_names;
 use crate::{ClusterName, Result, pki};
 
 /// What kwokctl itself keeps in a cluster's directory, besides all that starts with `etcd`.
-const OUR_FILES: [&str; 14] = [
+const OUR_FILES: [&str; 15] = [
     "audit.yaml",
     "bin",
     "cluster.json",
@@ -30,13 +32,16 @@ const OUR_FILES: [&str; 14] = [
     "pids",
     "pki",
     "reaper.started",
+    "router",
     "scheduler.yaml",
     "volume-plugins",
 ];
 
 /// Its process, placed on the host or in a container. Its placeholders are still to be filled.
 pub(super) fn process(inputs: &Inputs, declared: &Declared) -> Result<Component> {
-    let Declared { component, policy } = declared;
+    let Declared {
+        component, policy, ..
+    } = declared;
     let name = &component.name;
     let Draft {
         component: placed,
@@ -47,7 +52,7 @@ pub(super) fn process(inputs: &Inputs, declared: &Declared) -> Result<Component>
         on_host: placed.on_host,
         ..component.clone()
     };
-    if policy.program.is_some() {
+    if let Some(program) = &policy.program {
         if component.binary.is_some() || component.image.is_some() {
             return Err(bad_input(format!(
                 "the component {name} has a `program`, and also a `binary` or `image`"
@@ -57,7 +62,10 @@ pub(super) fn process(inputs: &Inputs, declared: &Declared) -> Result<Component>
         (component.binary, component.image) = (placed.binary, placed.image);
         component.version = placed.version;
         if component.command.is_empty() {
-            component.command = placed.command;
+            // An image that is built from the program has it at a path of ours.
+            let is_published = placed.command == [program.name.clone()];
+            let entrypoint = program.entrypoint.clone().filter(|_| is_published);
+            component.command = entrypoint.unwrap_or(placed.command);
         }
     } else if !contained {
         if component.binary.is_none() {
@@ -68,6 +76,12 @@ pub(super) fn process(inputs: &Inputs, declared: &Declared) -> Result<Component>
         }
         component.image = None;
     }
+    component.args.extend_from_slice(match inputs.verbosity {
+        ..0 => &policy.log_args.debug[..],
+        0..4 => &[],
+        4..8 => &policy.log_args.warn[..],
+        8.. => &policy.log_args.error[..],
+    });
     for port in &mut component.ports {
         port.host_ip.get_or_insert(inputs.settings.bind_address);
         if policy.free_ports {
@@ -113,6 +127,17 @@ pub(super) fn complete(
             .then(|| "clock".to_owned()),
     );
     for (component, policy) in components.iter_mut().zip(policies) {
+        let declared = inputs.settings.declared(&component.name);
+        let documents = declared.and_then(|it| it.published.as_deref());
+        if let Some(wanted) = policy
+            .install
+            .as_ref()
+            .and_then(|it| it.configuration.as_ref())
+        {
+            let content = published::configuration(&component.name, documents, wanted)?;
+            // One that is written out in `files` is meant to take its place.
+            policy.files.entry(wanted.file.clone()).or_insert(content);
+        }
         let mut manifests = policy.manifests.clone();
         let mut placeholders = placeholders(inputs, component, policy, &before);
         let name = &component.name;
@@ -135,10 +160,16 @@ pub(super) fn complete(
         for certificate in &policy.certificates {
             check_name(name, "certificate", &certificate.name)?;
             placeholders.certificate(&certificate.name)?;
-            let own = [layout.container(name)].into_iter();
+            let directory = certificate_directory(layout, name, &certificate.name);
+            if certificate.secret.is_some() {
+                steps.push(Step::CreateDirectory(directory));
+                continue;
+            }
+            let services = policy.services.iter();
             steps.push(Step::IssueCertificate {
-                directory: certificate_directory(layout, name, &certificate.name),
-                hosts: own
+                directory,
+                hosts: (services.flat_map(|it| host_names(&it.namespace, &it.name)))
+                    .chain([layout.container(name)])
                     .chain(certificate.hosts.clone())
                     .chain(hosts.to_vec())
                     .collect(),
@@ -158,6 +189,7 @@ pub(super) fn complete(
         }
         component.volumes = placeholders.draft.component.volumes;
         policy.manifests = manifests;
+        published::take_in(&component.name, documents.unwrap_or_default(), policy)?;
     }
     Ok(steps)
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod add_ons;
 pub(crate) mod built_in;
+mod changes;
 mod control_plane;
 mod declared;
 mod draft;
@@ -16,6 +17,8 @@ pub(crate) mod needs;
 pub(crate) mod network;
 mod patches;
 pub(crate) mod placeholders;
+mod published;
+pub(crate) mod router;
 mod routing;
 mod scrape;
 pub(crate) mod selection;
@@ -28,7 +31,7 @@ mod tuning;
 
 use std::collections::BTreeSet;
 
-use kwok_api::kwokctl::policy::Policy;
+use kwok_api::kwokctl::policy::{Change, Policy};
 use kwok_api::kwokctl::{self, Additions, Component, KwokctlConfiguration, Status};
 use kwok_api::yaml;
 use serde_json::Value;
@@ -72,10 +75,11 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
     }
     steps.extend(provision);
 
-    let mut components = components(inputs, &mut steps)?;
+    let changes = changes::in_force(inputs)?;
+    let mut components = components(inputs, &changes, &mut steps)?;
     let mut policies: Vec<Policy> = components
         .iter()
-        .map(|it| policy(inputs, &it.name))
+        .map(|it| policy(inputs, &changes, &it.name))
         .collect();
     steps.extend(declared::complete(
         inputs,
@@ -83,11 +87,14 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
         &mut policies,
         &hosts,
     )?);
+    steps.extend(router::add(inputs, &mut components, &mut policies)?);
     steps.extend(manifests::steps(inputs, &components, &mut policies)?);
 
     let stored = |(component, mut policy): (&Component, Policy)| {
         // They have files of their own.
         policy.files.clear();
+        // These have done their work.
+        (policy.install, policy.changes, policy.log_args) = Default::default();
         (component.name.clone(), policy)
     };
     let additions = Additions {
@@ -155,7 +162,11 @@ fn check(inputs: &Inputs, warnings: &mut Vec<String>) -> Result<()> {
 }
 
 /// Every process, patched and in the order of starting.
-fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Result<Vec<Component>> {
+fn components(
+    inputs: &Inputs,
+    changes: &[&Change],
+    steps: &mut Vec<Step>,
+) -> Result<Vec<Component>> {
     let selection = &inputs.settings.components;
     let mut components = control_plane::components(inputs, steps);
     if let Isolation::Containers { sharing, .. } = inputs.isolation {
@@ -164,7 +175,9 @@ fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Result<Vec<Component>> 
     for declared in &selection.declared {
         components.push(declared::process(inputs, declared)?);
     }
+    let changes: Vec<_> = changes.iter().map(|it| changes::as_patch(it)).collect();
     for component in &mut components {
+        patches::apply(component, &changes);
         patches::apply(component, &selection.add_on_patches);
         patches::apply(component, &inputs.settings.patches);
     }
@@ -172,9 +185,12 @@ fn components(inputs: &Inputs, steps: &mut Vec<Step>) -> Result<Vec<Component>> 
 }
 
 /// With what it takes on for the components that it serves.
-fn policy(inputs: &Inputs, name: &str) -> Policy {
+fn policy(inputs: &Inputs, changes: &[&Change], name: &str) -> Policy {
     let declared = inputs.settings.declared(name).map(|it| it.policy.clone());
     let mut policy = built_in::policy(name).or(declared).unwrap_or_default();
+    for change in changes.iter().filter(|it| it.component == name) {
+        policy.files.extend(change.files.clone());
+    }
     for Declared { policy: served, .. } in inputs.settings.components.served.clone() {
         if served.served_by.as_deref() == Some(name) {
             policy

@@ -3,12 +3,14 @@
 use kwok_api::kwokctl::policy::Distribution;
 use kwok_api::kwokctl::{DEFAULT_KUBE_VERSION, Options};
 
-use super::add_ons::{NamedOptions, binary_variable};
+use super::add_ons::{NamedOptions, variable};
 use super::selection::Declared;
 use super::settings::Settings;
 use crate::Result;
 use crate::artifacts::{Need, Program, Request, default_etcd_version};
-use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
+use crate::names::{
+    APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, ROUTER, ROUTER_RELAY, SCHEDULER, SIMULATOR,
+};
 
 /// By component. One that names its own binary needs nothing.
 pub(crate) fn needs(settings: &Settings) -> Result<Vec<(String, Need)>> {
@@ -18,10 +20,22 @@ pub(crate) fn needs(settings: &Settings) -> Result<Vec<(String, Need)>> {
     let mut needs: Vec<_> = enabled
         .map(|(name, need)| (name.to_owned(), need))
         .collect();
-    for Declared { component, policy } in &settings.components.declared {
+    if settings.components.has_router {
+        // With the simulator's own need, so that both have one image.
+        let launcher = Need {
+            shell: settings.simulator_runs_commands,
+            ..Need::simulator()
+        };
+        needs.extend([ROUTER, ROUTER_RELAY].map(|name| (name.to_owned(), launcher.clone())));
+    }
+    let named = NamedOptions::new(&settings.options, &settings.added);
+    for Declared {
+        component, policy, ..
+    } in &settings.components.declared
+    {
         let name = &component.name;
         let need = match (&policy.program, &component.image) {
-            (Some(program), _) => published(name, program, &settings.options)
+            (Some(program), _) => published(name, program, &named, policy.options_name.as_deref())
                 .map_err(|error| error.during(format_args!("the program of {name}")))?,
             (None, Some(image)) => Need {
                 image: Some(image.clone()),
@@ -35,10 +49,19 @@ pub(crate) fn needs(settings: &Settings) -> Result<Vec<(String, Need)>> {
 }
 
 /// A declared program, as the options that are named after its component change it.
-fn published(component: &str, distribution: &Distribution, options: &Options) -> Result<Need> {
-    let named = NamedOptions::new(options);
-    let option = |suffix| named.text(component, suffix);
-    let program = Program::declared(distribution, &binary_variable(component))?;
+fn published(
+    component: &str,
+    distribution: &Distribution,
+    named: &NamedOptions,
+    other_name: Option<&str>,
+) -> Result<Need> {
+    let option = |suffix| {
+        let is_shared = matches!(suffix, "version" | "image-prefix");
+        let shared = distribution.released_with.as_deref().filter(|_| is_shared);
+        let mut names = [component].into_iter().chain(other_name).chain(shared);
+        names.find_map(|name| named.text(name, suffix))
+    };
+    let program = Program::declared(distribution, &variable(component, "binary"))?;
     let request = Request {
         version_chosen: option("version").is_some(),
         location: named.location(component),

@@ -8,7 +8,9 @@ use kwok_api::kwokctl::Port;
 
 use super::selection::Declared;
 use super::settings::Settings;
-use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, SCHEDULER, SIMULATOR};
+use crate::names::{
+    APISERVER, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, ROUTER, SCHEDULER, SIMULATOR,
+};
 
 pub(crate) const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
@@ -35,6 +37,8 @@ pub(crate) const INSECURE_API: Listener = listener(INSECURE_PROXY, "http", 8001)
 pub(crate) const KUBELET_API: Listener = listener(SIMULATOR, "http", 10247);
 pub(crate) const CONTROLLER_MANAGER_API: Listener = listener(CONTROLLER_MANAGER, "https", 10257);
 pub(crate) const SCHEDULER_API: Listener = listener(SCHEDULER, "https", 10259);
+/// In a container, the router publishes only this one, which answers for its health and no more.
+pub(super) const ROUTER_HEALTH_PORT: u16 = 10246;
 
 /// By component, and by the number that the port has in a container.
 pub(crate) type HostPorts = BTreeMap<(String, u16), u16>;
@@ -69,7 +73,18 @@ pub(crate) fn port_requests(settings: &Settings) -> Vec<PortRequest<'_>> {
             });
         }
     }
-    for Declared { component, policy } in &settings.components.declared {
+    if settings.components.has_router {
+        requests.push(PortRequest {
+            component: ROUTER,
+            in_container: ROUTER_HEALTH_PORT,
+            address: LOOPBACK,
+            chosen: None,
+        });
+    }
+    for Declared {
+        component, policy, ..
+    } in &settings.components.declared
+    {
         let is_published = |port: &&Port| policy.free_ports || port.host_port != 0;
         requests.extend(
             component

@@ -18,15 +18,18 @@ use crate::{Layout, Result, pki};
 const OPENING: &str = "$(kwok.";
 /// Stays in the plan, which is made before the authority is.
 pub(crate) const CA_BUNDLE: &str = "$(kwok.caBundle)";
-const NAMES: [&str; 11] = [
+const NAMES: [&str; 14] = [
     "address",
     "caBundle",
     "certificate",
     "dataDir",
     "file",
     "host",
+    "hostPort",
     "kubeconfig",
     "listen",
+    "listenHost",
+    "listenPort",
     "pki",
     "port",
     "scrapeConfigs",
@@ -121,14 +124,10 @@ impl Placeholders<'_> {
             ("host", _) => self.address(argument, reader)?.by_name().host.into(),
             ("port", _) => self.address(argument, reader)?.port.into(),
             ("caBundle", Reader::Peer) => CA_BUNDLE.into(),
-            ("listen", Reader::Itself) => {
-                let port = port_of(&self.draft.component, argument)?;
-                let address = match self.draft.contained {
-                    true => Ipv4Addr::UNSPECIFIED.into(),
-                    false => port.host_ip.unwrap_or(LOOPBACK),
-                };
-                SocketAddr::new(address, port.port).to_string().into()
-            }
+            ("hostPort", _) => self.address_from(argument, true)?.port.into(),
+            ("listen", Reader::Itself) => self.listener(argument)?.to_string().into(),
+            ("listenHost", Reader::Itself) => self.listener(argument)?.ip().to_string().into(),
+            ("listenPort", Reader::Itself) => self.listener(argument)?.port().into(),
             ("kubeconfig", Reader::Itself) => self.draft.kubeconfig().into(),
             ("certificate", Reader::Itself) => self.certificate(argument)?.into(),
             ("dataDir", Reader::Itself) => {
@@ -158,8 +157,21 @@ impl Placeholders<'_> {
         })
     }
 
+    fn listener(&self, port: &str) -> Result<SocketAddr> {
+        let port = port_of(&self.draft.component, port)?;
+        let address = match self.draft.contained {
+            true => Ipv4Addr::UNSPECIFIED.into(),
+            false => port.host_ip.unwrap_or(LOOPBACK),
+        };
+        Ok(SocketAddr::new(address, port.port))
+    }
+
     /// `target` is `PORT` or `COMPONENT/PORT`.
     fn address(&self, target: &str, reader: Reader) -> Result<Address> {
+        self.address_from(target, reader == Reader::Itself && !self.draft.contained)
+    }
+
+    fn address_from(&self, target: &str, is_read_on_host: bool) -> Result<Address> {
         let inputs = self.draft.inputs;
         let (name, port) = target
             .split_once('/')
@@ -173,7 +185,6 @@ impl Placeholders<'_> {
             )
         })?;
         let port = port_of(component, port)?;
-        let is_read_on_host = reader == Reader::Itself && !self.draft.contained;
         let (host, port) = match inputs.isolation {
             Isolation::Containers { host_name, .. } if !is_read_on_host => {
                 match component.on_host {
@@ -193,7 +204,7 @@ impl Placeholders<'_> {
     }
 }
 
-fn port_of<'a>(component: &'a Component, name: &str) -> Result<&'a Port> {
+pub(super) fn port_of<'a>(component: &'a Component, name: &str) -> Result<&'a Port> {
     let ports = || component.ports.iter();
     ports().find(|port| port.name == name).ok_or_else(|| {
         unknown(

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use kwok_api::Document;
 use kwok_api::kwokctl::policy::{Manifests, Policies, Policy, Role};
 use kwok_api::kwokctl::{Component, ComponentPatch, Options};
 
-use super::add_ons::{Catalog, NamedOptions};
-use crate::error::{bad_input, unknown};
+use super::add_ons::{Catalog, NamedOptions, variable};
+use crate::error::{ErrorKind, bad_input, unknown};
 use crate::names::{
     APISERVER, BUILT_IN, CONTROLLER_MANAGER, ETCD, INSECURE_PROXY, MISSING_ADD_ONS, PROMETHEUS,
-    SCHEDULER,
+    ROUTER, ROUTER_RELAY, SCHEDULER,
 };
-use crate::{ClusterName, Result};
+use crate::{ClusterName, Error, Result};
 
 /// What a cluster is to be made on.
 pub(crate) struct Platform<'a> {
@@ -26,6 +27,8 @@ pub(crate) struct Platform<'a> {
 pub(crate) struct Declared {
     pub(crate) component: Component,
     pub(crate) policy: Policy,
+    /// The manifests that its policy installs, once they are fetched.
+    pub(crate) published: Option<Vec<Document>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,6 +39,7 @@ pub(crate) struct Selection {
     pub(crate) declared: Vec<Declared>,
     /// Those with no process of their own.
     pub(crate) served: Vec<Declared>,
+    pub(crate) has_router: bool,
     /// Applied before the user's, which can then replace what they add.
     pub(crate) add_on_patches: Vec<ComponentPatch>,
     /// Every name that a patch may have, enabled or not.
@@ -46,14 +50,19 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(super) fn new(
-        options: &Options,
+        (options, named): (&Options, &NamedOptions),
         (mut own, policies): (Vec<Component>, &Policies),
         platform: &Platform,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        own.retain(|Component { name, .. }| {
+        own.retain(|Component { name, binary, image, .. }| {
             // A cluster's stored kwok.yaml lists these, and people give it back as --config.
-            let is_ours = BUILT_IN.contains(&name.as_str()) || name == PROMETHEUS;
+            let is_planned_add_on = (binary.is_some() || image.is_some())
+                && platform.add_ons.names().any(|it| name.starts_with(it))
+                && policies.get(name).is_some_and(|it| it.program.is_some());
+            let is_ours = is_planned_add_on
+                || BUILT_IN.contains(&name.as_str())
+                || [PROMETHEUS, ROUTER, ROUTER_RELAY].contains(&name.as_str());
             if is_ours {
                 warnings.push(format!(
                     "the entry for {name} under components is ignored; change a built-in component with componentsPatches"
@@ -61,7 +70,6 @@ impl Selection {
             }
             !is_ours
         });
-        let named = NamedOptions::new(options);
         let own_names: Vec<String> = own.iter().map(|it| it.name.clone()).collect();
         let own_names = || own_names.iter().map(String::as_str);
         let mut known = BUILT_IN.to_vec();
@@ -73,9 +81,21 @@ impl Selection {
         let (mut added, removed) = listed(options);
         added.extend(own_names());
         for name in platform.add_ons.names().chain(missing.iter().copied()) {
-            if named.enables(name) || is_enabled_by_port(name, &named, platform.add_ons)? {
+            if named.enables(name) || is_enabled_by_port(name, named, platform.add_ons)? {
                 added.insert(name);
             }
+        }
+        let wants_router = added.remove(ROUTER) && !removed.contains(ROUTER);
+        for name in &added - &removed {
+            // An add-on brings those that it links to.
+            let add_on = platform.add_ons.read(name, &mut Vec::new())?;
+            let components = add_on.map(|(it, _)| it.components).unwrap_or_default();
+            let is_linked = |other: &&str| {
+                components
+                    .iter()
+                    .any(|it| it.links.iter().any(|link| link == other))
+            };
+            added.extend(platform.add_ons.names().filter(is_linked));
         }
         for name in removed
             .iter()
@@ -106,11 +126,20 @@ impl Selection {
             } else if !known.contains(&name) {
                 return Err(unknown("component", name, &known));
             } else if !BUILT_IN.contains(&name) && own_names().all(|own| own != name) {
-                selection.take_add_on(name, &named, platform, warnings)?;
+                selection.take_add_on(name, named, platform, warnings)?;
             }
         }
         own.retain(|component| enabled.contains(component.name.as_str()));
-        selection.take(with_policies(own, policies), &named)?;
+        selection.take(with_policies(own, policies), named, platform)?;
+        let called = selection.declared.iter().find(|it| it.needs_router());
+        let called = called.map(|it| it.component.name.as_str());
+        let reason = called.or(wants_router.then_some(ROUTER));
+        if let Some(name) = reason.filter(|_| platform.provided.contains(&APISERVER)) {
+            let message = format!("{name} needs an apiserver that kwokctl runs");
+            return Err(Error::of(ErrorKind::Unsupported, message)
+                .hint("use the binary runtime or a container runtime"));
+        }
+        selection.has_router = reason.is_some();
         selection
             .served
             .iter()
@@ -128,19 +157,34 @@ impl Selection {
         let (add_on, policies) = platform.add_ons.read(name, warnings)?.unwrap_or_default();
         let components = with_policies(add_on.components, &policies);
         if !platform.has_containers && components.iter().any(|it| it.is_only_an_image(named)) {
+            let way = match &components[..] {
+                [only] if only.policy.program.is_some() => {
+                    format!(
+                        ", or its program in {}",
+                        variable(&only.component.name, "binary")
+                    )
+                }
+                _ => String::new(),
+            };
             warnings.push(format!(
-                "the add-on {name} is left out: it needs a container runtime"
+                "the add-on {name} is left out: it needs a container runtime{way}"
             ));
             let names = components.into_iter().map(|it| it.component.name);
             self.without_process.extend(names);
             return Ok(());
         }
         self.add_on_patches.extend(add_on.components_patches);
-        self.take(components, named)
+        self.take(components, named, platform)
     }
 
-    fn take(&mut self, components: Vec<Declared>, named: &NamedOptions) -> Result<()> {
+    fn take(
+        &mut self,
+        components: Vec<Declared>,
+        named: &NamedOptions,
+        platform: &Platform,
+    ) -> Result<()> {
         for mut declared in components {
+            declared.settle(named, platform.has_containers);
             let Component { name, ports, .. } = &mut declared.component;
             if name.parse::<ClusterName>().is_err() || name == "audit" {
                 return Err(bad_input(format!("{name:?} cannot be a component's name"))
@@ -153,12 +197,14 @@ impl Selection {
                         .hint("give each the `port` that it would have in a container"),
                 );
             }
-            if let (true, Some(first), Some(port)) = (
-                declared.policy.free_ports,
-                ports.first_mut(),
-                named.port(name),
-            ) {
-                first.host_port = port;
+            let other_name = declared.policy.options_name.as_deref();
+            let first = named.port(name).or_else(|| named.port(other_name?));
+            for (index, port) in ports.iter_mut().enumerate() {
+                let own = named.port(&format!("{name}-{}", port.name));
+                let chosen = own.or(first.filter(|_| index == 0));
+                if let Some(number) = chosen.filter(|_| declared.policy.free_ports) {
+                    port.host_port = number;
+                }
             }
             if !self.known.contains(name) {
                 self.known.push(name.clone());
@@ -173,7 +219,12 @@ impl Selection {
         Ok(())
     }
 
-    fn check_served(&self, Declared { component, policy }: &Declared) -> Result<()> {
+    fn check_served(
+        &self,
+        Declared {
+            component, policy, ..
+        }: &Declared,
+    ) -> Result<()> {
         let (name, server) = (
             &component.name,
             policy.served_by.as_deref().unwrap_or_default(),
@@ -216,6 +267,47 @@ impl Selection {
 }
 
 impl Declared {
+    /// Takes in what depends on where it runs, and on the options that are named after it.
+    fn settle(&mut self, named: &NamedOptions, has_containers: bool) {
+        let (component, policy) = (&mut self.component, &mut self.policy);
+        let variants = [&mut policy.as_process, &mut policy.in_container].map(std::mem::take);
+        let [as_process, in_container] = variants;
+        let has_image = component.image.is_some() || policy.program.is_some();
+        let variant = match has_containers && has_image && !component.on_host {
+            true => in_container,
+            false => as_process,
+        };
+        component.args.extend(variant.args);
+        policy.certificates.extend(variant.certificates);
+        policy.services.extend(variant.services);
+        let Some(install) = &mut policy.install else {
+            return;
+        };
+        if let Some(configuration) = &mut install.configuration
+            && !variant.patch.is_null()
+        {
+            json_patch::merge(&mut configuration.patch, &variant.patch);
+        }
+        let published = policy.program.as_ref().map(|it| it.version.clone());
+        if let Some(version) = named.text(&component.name, "version").or(published) {
+            for source in &mut install.from {
+                *source = source.replace("{n}", version.trim_start_matches('v'));
+            }
+        }
+        if let Some(given) = named.manifests(&component.name) {
+            install.from = given;
+        }
+    }
+
+    fn needs_router(&self) -> bool {
+        let Policy {
+            services,
+            certificates,
+            ..
+        } = &self.policy;
+        !services.is_empty() || certificates.iter().any(|it| it.secret.is_some())
+    }
+
     fn is_only_an_image(&self, named: &NamedOptions) -> bool {
         let Component {
             name,
@@ -234,6 +326,7 @@ fn with_policies(components: Vec<Component>, policies: &Policies) -> Vec<Declare
     let declared = |component: Component| Declared {
         policy: policies.get(&component.name).cloned().unwrap_or_default(),
         component,
+        published: None,
     };
     components.into_iter().map(declared).collect()
 }

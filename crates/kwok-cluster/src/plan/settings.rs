@@ -6,12 +6,13 @@ use std::time::Duration;
 use kwok_api::Quantity;
 use kwok_api::kwokctl::{AddedOptions, Additions, ComponentPatch, KwokctlConfiguration, Options};
 
+use super::add_ons::NamedOptions;
 use super::selection::{Declared, Platform, Selection};
-use super::{heartbeats, managed_flags};
+use super::{changes, heartbeats, managed_flags};
 use crate::Result;
 use crate::artifacts::{Program, Request};
 use crate::error::{Error, ErrorKind, bad_input, unknown};
-use crate::names::{APISERVER, INSECURE_PROXY, SIMULATOR};
+use crate::names::{APISERVER, INSECURE_PROXY, ROUTER, ROUTER_RELAY, SIMULATOR};
 use crate::runtime::Isolation;
 
 pub(super) const TOKEN_FLAG: &str = "token-auth-file";
@@ -103,7 +104,14 @@ impl Settings {
         }
 
         let own = (config.components, policies);
-        let components = Selection::new(&options, own, platform, &mut warnings)?;
+        let named = NamedOptions::new(&options, added);
+        let components = Selection::new((&options, &named), own, platform, &mut warnings)?;
+        changes::resolve(
+            &components,
+            (&mut options, &named),
+            platform.has_containers,
+            &mut warnings,
+        )?;
         let given_kinds = documents
             .iter()
             .filter_map(|document| document["kind"].as_str());
@@ -162,13 +170,14 @@ impl Settings {
             return false;
         };
         match self.declared(name) {
-            Some(Declared { component, policy }) => {
-                !component.on_host && (component.image.is_some() || policy.program.is_some())
-            }
+            Some(Declared {
+                component, policy, ..
+            }) => !component.on_host && (component.image.is_some() || policy.program.is_some()),
             None if name == SIMULATOR => {
                 *runs_own_executable || self.options.kwok_controller_image.is_some()
             }
-            None => true,
+            None if name == ROUTER => *runs_own_executable,
+            None => name != ROUTER_RELAY,
         }
     }
 

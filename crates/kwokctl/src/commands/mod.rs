@@ -10,6 +10,7 @@ mod get;
 mod logs;
 mod manifests;
 mod port_forward;
+mod route;
 mod run;
 mod scale;
 mod snapshot;
@@ -65,6 +66,8 @@ pub(crate) enum Command {
     Export(export::Args),
     /// Forward a local port to a component
     PortForward(port_forward::Args),
+    /// Send the apiserver's calls for a Service to a port on this machine
+    Route(route::Args),
     /// Run kubectl on the cluster
     Kubectl(wrapped::Args),
     /// Run etcdctl on the cluster's etcd
@@ -103,6 +106,7 @@ impl Command {
             Self::Logs(args) => logs::run(args, context).await,
             Self::Export(args) => export::run(args, context).await,
             Self::PortForward(args) => port_forward::run(args, context).await,
+            Self::Route(args) => route::run(args, context).await,
             Self::Kubectl(args) => wrapped::kubectl(args, context).await,
             Self::Etcdctl(args) => wrapped::etcdctl(args, context).await,
             Self::Completion(args) => completion::run(&args, tree(), context),

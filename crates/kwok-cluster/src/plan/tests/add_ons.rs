@@ -32,7 +32,7 @@ fn the_file_of_prometheus_agrees_with_the_released_constant() {
         .unwrap()
         .unwrap();
     let program = policies["prometheus"].program.as_ref().unwrap();
-    let variable = crate::plan::add_ons::binary_variable("prometheus");
+    let variable = crate::plan::add_ons::variable("prometheus", "binary");
     let program = crate::artifacts::Program::declared(program, &variable).unwrap();
     assert_eq!(program, crate::artifacts::Program::PROMETHEUS);
 }
@@ -117,7 +117,9 @@ componentsPatches:
     assert_eq!(args_of(&plan, ETCD, "--trace-to"), [""; 0]);
     assert_eq!(
         plan.warnings,
-        ["the add-on jaeger is left out: it needs a container runtime"]
+        [
+            "the add-on jaeger is left out: it needs a container runtime, or its program in KWOK_JAEGER_BINARY"
+        ]
     );
 }
 
