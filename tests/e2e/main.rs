@@ -16,6 +16,7 @@ mod kubelet_api;
 mod library;
 mod main_job;
 mod metrics;
+mod operators;
 mod released;
 mod restores;
 mod runtimes;

@@ -23,15 +23,17 @@ fn the_create_line_of_upstreams_suite() {
         .words("--extra-args kube-apiserver=etcd-prefix=/elsewhere")
         .arg("--kwok-controller-binary")
         .arg(kwok_path())
+        .env(
+            "KWOK_JAEGER_BINARY",
+            kwok_tests::repository("tests/e2e/operators/collector.py"),
+        )
         .env("KWOK_PROMETHEUS_BINARY", prometheus().unwrap())
         .env("KWOK_KUBECTL_BINARY", Components::get().path("kubectl"))
         .env("PATH", "/nonexistent")
         .run()
         .success();
-    for add_on in ["dashboard", "jaeger"] {
-        let warning = format!("warning: the add-on {add_on} is left out");
-        assert!(created.stderr.contains(&warning), "{created}");
-    }
+    let warning = "warning: the add-on dashboard is left out";
+    assert!(created.stderr.contains(warning), "{created}");
     let kubectl = cluster.command(cluster.dir().join("bin/kubectl"));
     let top = kubectl
         .env("KUBECONFIG", cluster.kubeconfig())

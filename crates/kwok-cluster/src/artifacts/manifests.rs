@@ -46,14 +46,15 @@ impl Artifacts {
             Source::Kustomization(source) => self.kustomize(source, kubectl).await?,
         };
         let documents = read_local(&path.to_string_lossy());
-        if !documents
-            .as_ref()
-            .is_ok_and(|all| all.iter().all(|it| !it.kind().is_empty()))
-        {
-            // Such as a proxy's page, which must not stand for the manifests from now on.
-            files::remove(&path)?;
-        }
-        documents
+        let reason = match documents {
+            Ok(all) if all.iter().all(|it| !it.kind().is_empty()) => return Ok(all),
+            Ok(_) => "something in it has no kind".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        // Such as a proxy's page, which must not stand for the manifests from now on.
+        files::remove(&path)?;
+        let shown = source.split('?').next().unwrap_or_default();
+        Err(bad_input(format!("{shown} holds no manifests: {reason}")))
     }
 
     /// The manifests if they are at hand, and otherwise the fetch in words.
