@@ -29,6 +29,14 @@ components:
   links: [kueueviz-backend]
   envs:
   - {name: REACT_APP_WEBSOCKET_URL, value: "ws://localhost:$(kwok.hostPort kueueviz-backend/http)"}
+  # The image ignores this variable. It mounts the file from which the page reads that address.
+  - {name: ENV_FILE, value: $(kwok.file kueueviz-env.js /app/build/env.js)}
+  files:
+    kueueviz-env.js: |
+      window.env = {
+        VITE_WEBSOCKET_URL: "ws://localhost:$(kwok.hostPort kueueviz-backend/http)",
+        REACT_APP_WEBSOCKET_URL: "ws://localhost:$(kwok.hostPort kueueviz-backend/http)",
+      };
   ports: [{name: http, port: 8080}]
   freePorts: true
   health: {scheme: http, port: http, path: /}

@@ -10,6 +10,10 @@ use super::{BARE, OPERATOR, WIDGETS, check_widget};
 
 const ADD_ON: &str = include_str!("add_on.yaml");
 
+fn url(site: &WebServer, path: &str) -> String {
+    format!("http://{}{path}", site.address)
+}
+
 fn with_widgets(cluster: &Cluster, flags: &str) -> Cmd {
     cluster.write(cluster.workdir().join("add-ons/widgets.yaml"), ADD_ON);
     cluster.write("widgets.yaml", WIDGETS);
@@ -69,7 +73,7 @@ fn the_manifests_of_kueue_and_jobset_work_through_a_stop_and_restores() {
         .args(["--kueue-binary", OPERATOR, "--jobset-binary", OPERATOR])
         .arg("--kueue-manifests")
         .arg(kueue)
-        .env("KWOK_JOBSET_MANIFESTS", site.url("/manifests.yaml"))
+        .env("KWOK_JOBSET_MANIFESTS", url(&site, "/manifests.yaml"))
         .run()
         .success();
     assert!(!created.stderr.contains("warning"), "{created}");
@@ -178,7 +182,7 @@ fn an_add_on_of_ones_own_joins_the_clock_and_its_snapshot_opens_in_another_clust
 #[test]
 fn wrong_manifests_are_refused_before_anything_is_made() {
     let cluster = Cluster::unborn();
-    let site = WebServer::start(|_, target| match target {
+    let site = WebServer::start(|target, _| match target {
         "/page" => Reply::ok("<html>Log in first</html>"),
         _ => Reply::status(404),
     });
@@ -203,9 +207,9 @@ fn wrong_manifests_are_refused_before_anything_is_made() {
             ],
         ),
         ("bare.yaml".to_owned(), &["no ConfigMap widgets-config"]),
-        (site.url("/gone"), &["404", "KWOK_WIDGETS_MANIFESTS"]),
-        (site.url("/page"), &["/page", "holds no manifests"]),
-        (site.url("/page"), &["holds no manifests"]),
+        (url(&site, "/gone"), &["404", "KWOK_WIDGETS_MANIFESTS"]),
+        (url(&site, "/page"), &["/page", "holds no manifests"]),
+        (url(&site, "/page"), &["holds no manifests"]),
     ] {
         let create = with_widgets(&cluster, "").env("KWOK_WIDGETS_MANIFESTS", &source);
         let error = create.fails();
@@ -220,10 +224,11 @@ fn wrong_manifests_are_refused_before_anything_is_made() {
         ["/gone", "/page", "/page"],
         "a page is not kept"
     );
-    let dry = with_widgets(&cluster, "--dry-run").env("KWOK_WIDGETS_MANIFESTS", site.url("/later"));
+    let dry =
+        with_widgets(&cluster, "--dry-run").env("KWOK_WIDGETS_MANIFESTS", url(&site, "/later"));
     assert!(
         dry.ok()
-            .contains(&format!("# Download {}", site.url("/later")))
+            .contains(&format!("# Download {}", url(&site, "/later")))
     );
     assert_eq!(site.targets().len(), 3);
 }

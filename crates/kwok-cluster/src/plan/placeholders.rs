@@ -134,13 +134,7 @@ impl Placeholders<'_> {
                 self.uses_data_dir = true;
                 self.draft.data_directory().into()
             }
-            ("file", Reader::Itself) if self.policy.files.contains_key(argument) => {
-                self.draft.file(argument).into()
-            }
-            ("file", Reader::Itself) => {
-                let known: Vec<&str> = self.policy.files.keys().map(String::as_str).collect();
-                return Err(unknown("file", argument, &known));
-            }
+            ("file", Reader::Itself) => self.file(argument)?.into(),
             ("pki", Reader::Itself) if pki::FILES.contains(&argument) => {
                 self.draft.file(&format!("pki/{argument}")).into()
             }
@@ -155,6 +149,21 @@ impl Placeholders<'_> {
             }
             _ => return Err(unknown("placeholder", name, &NAMES)),
         })
+    }
+
+    /// `argument` is its name, and then perhaps where a container wants it.
+    fn file(&mut self, argument: &str) -> Result<String> {
+        let (name, inside) = argument.split_once(' ').unwrap_or((argument, ""));
+        if !self.policy.files.contains_key(name) {
+            let known: Vec<&str> = self.policy.files.keys().map(String::as_str).collect();
+            return Err(unknown("file", name, &known));
+        }
+        let path = self.draft.inputs.layout.join(name);
+        match inside.trim() {
+            "" => Ok(self.draft.file(name)),
+            inside if inside.starts_with('/') => Ok(self.draft.mount(&path, inside, true)),
+            inside => Err(bad_input(format!("{inside:?} is not an absolute path"))),
+        }
     }
 
     fn listener(&self, port: &str) -> Result<SocketAddr> {

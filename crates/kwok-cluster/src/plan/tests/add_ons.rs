@@ -201,3 +201,60 @@ fn mistakes_are_refused() {
         assert_eq!(error.kind(), kwok_api::ErrorKind::Input, "{fields}");
     }
 }
+
+fn images(config: &str) -> Vec<String> {
+    let documents = yaml::read_documents(document(config).as_bytes(), "test.yaml").unwrap();
+    let (config, added, _) = kwokctl::read(&Config::from_documents(documents).unwrap()).unwrap();
+    let platform = Platform {
+        add_ons: &Catalog::embedded(),
+        has_containers: true,
+        provided: &[],
+    };
+    let settings = Settings::resolve(config, &added, &[], &platform).unwrap();
+    let needs = needs::needs(&settings).unwrap().into_iter();
+    needs.filter_map(|(_, need)| need.image).collect()
+}
+
+#[test]
+fn upstreams_options_choose_the_images() {
+    assert_eq!(
+        images("options: {kueuevizPort: 7000, kueueVersion: v0.17.0, kueueImagePrefix: m/k}"),
+        ["kueue", "kueueviz-backend", "kueueviz-frontend"].map(|it| format!("m/k/{it}:v0.17.0"))
+    );
+    assert_eq!(
+        images("options: {enable: [scheduler-plugins], schedulerPluginsControllerImage: mine}"),
+        [
+            "registry.k8s.io/scheduler-plugins/kube-scheduler:v0.34.7",
+            "mine"
+        ]
+    );
+    let config = "options: {kueuevizPort: 7000}";
+    let plan = try_plan(config, &containers(true), "1.34.3", "3.6.10").unwrap();
+    assert_eq!(
+        plan.config.components.last().unwrap().ports[0].host_port,
+        7000
+    );
+    let config = "options: {enable: [scheduler-plugins], schedulerPluginsBinary: /bin/x}";
+    let error = on_host(config).err().unwrap();
+    assert!(error.way_out().unwrap().contains("--kube-scheduler-binary"));
+}
+
+#[test]
+fn etcd_gets_the_tracing_flags_that_its_version_has() {
+    let config = "options: {jaegerPort: 7000, jaegerOtlpGrpcPort: 7001}";
+    for (version, expected) in [
+        ("3.5.10", None),
+        ("3.5.11", Some("--experimental-distributed-tracing-address")),
+        ("3.6.0", Some("--distributed-tracing-address")),
+    ] {
+        let plan = try_plan(config, &Isolation::None, "1.34.3", version).unwrap();
+        let mut args = args_of(&plan, ETCD, "").into_iter();
+        let address = args.find(|it| it.contains("tracing-address"));
+        let expected = expected.map(|flag| format!("{flag}=127.0.0.1:7001"));
+        assert_eq!(address.as_deref(), expected.as_deref());
+        assert_eq!(
+            args_of(&plan, SIMULATOR, "--tracing-endpoint"),
+            ["--tracing-endpoint=127.0.0.1:7001"]
+        );
+    }
+}
