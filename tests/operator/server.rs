@@ -44,7 +44,11 @@ async fn serve(stream: TcpStream, certificates: Option<&Path>) -> Result<()> {
             .serve_connection(TokioIo::new(stream), service)
             .await?);
     };
-    let config = rustls::ServerConfig::builder()
+    let provider = rustls::crypto::CryptoProvider::get_default()
+        .ok_or("no TLS")?
+        .clone();
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(
             vec![CertificateDer::from_pem_file(directory.join("tls.crt"))?],
