@@ -3,7 +3,6 @@ apiVersion: config.kwok.x-k8s.io/v1alpha1
 kind: KwokctlConfiguration
 components:
 - name: jobset
-  role: webhook
   program: {name: jobset, version: 0.12.0, image: "registry.k8s.io/jobset/jobset:v{n}", entrypoint: [/manager]}
   links: [kube-apiserver]
   args:

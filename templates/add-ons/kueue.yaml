@@ -3,7 +3,6 @@ apiVersion: config.kwok.x-k8s.io/v1alpha1
 kind: KwokctlConfiguration
 components:
 - name: kueue
-  role: webhook
   program: {name: kueue, version: 0.18.1, image: "registry.k8s.io/kueue/kueue:v{n}", entrypoint: [/manager]}
   links: [kube-apiserver]
   args:

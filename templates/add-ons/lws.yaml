@@ -3,7 +3,6 @@ apiVersion: config.kwok.x-k8s.io/v1alpha1
 kind: KwokctlConfiguration
 components:
 - name: lws
-  role: webhook
   program: {name: lws, version: 0.9.0, image: "registry.k8s.io/lws/lws:v{n}", entrypoint: [/manager]}
   links: [kube-apiserver]
   args:

@@ -144,6 +144,22 @@ fn is_router(component: &str) -> bool {
 
 #[doc(hidden)]
 impl Locked {
+    /// Whether it has controllers that the apiserver also calls, which a pause leaves running.
+    pub fn has_operators(&self) -> bool {
+        let components = self.component_set();
+        components.all().iter().any(|it| components.is_operator(it))
+    }
+
+    /// Extends a pause to those.
+    pub async fn pause_operators(&self) -> Result<()> {
+        let components = self.component_set();
+        let operators = components
+            .all()
+            .iter()
+            .filter(|it| components.is_operator(it));
+        components.stop(operators.collect()).await
+    }
+
     /// Adds a route to the host, in place of any for the same Service and port.
     pub async fn route(&mut self, mut route: Route) -> Result<()> {
         let cluster = &mut self.cluster;

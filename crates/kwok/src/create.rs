@@ -165,6 +165,7 @@ impl ClusterBuilder {
         let ready = match created? {
             Created::New(new) => {
                 cluster.is_new = true;
+                crate::idle_flags::warn((&self.options, &self.added), &new, &environment.reporter);
                 if !self.is_kept {
                     cluster.on_drop = OnDrop::Delete(new.id().to_owned());
                 }

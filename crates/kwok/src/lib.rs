@@ -36,6 +36,7 @@ mod create;
 mod environment;
 mod external;
 mod failure;
+mod idle_flags;
 #[doc(hidden)]
 pub mod internal;
 mod launcher;

@@ -266,6 +266,9 @@ impl Cluster {
         cluster.watching(Watched::Api, deletions).await?;
         let paused = async {
             cluster.pause().await?;
+            if cluster.has_operators() && !Box::pin(archive.needs_webhooks(&client)).await? {
+                Box::pin(cluster.pause_operators()).await?;
+            }
             self.catch_up(&cluster, archive.clock_offset()).await
         };
         let restored = match paused.await {

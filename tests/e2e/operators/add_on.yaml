@@ -2,7 +2,6 @@ apiVersion: config.kwok.x-k8s.io/v1alpha1
 kind: KwokctlConfiguration
 components:
 - name: widgets
-  role: webhook
   program: {name: widgets, version: 1.0.0, image: "localhost/never-pulled:{n}"}
   links: [kube-apiserver]
   args: [--kubeconfig=$(kwok.kubeconfig), --config=$(kwok.file widgets.yaml)]

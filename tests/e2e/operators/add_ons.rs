@@ -7,6 +7,7 @@ use kwok_tests::{
 use serde_json::{Value, json};
 
 use super::{BARE, OPERATOR, WIDGETS, check_widget};
+use crate::traces::pid_of;
 
 const ADD_ON: &str = include_str!("add_on.yaml");
 
@@ -177,6 +178,27 @@ fn an_add_on_of_ones_own_joins_the_clock_and_its_snapshot_opens_in_another_clust
     restore.arg(first.path("saved.db")).ok();
     check_widget(&second, "moved");
     assert_eq!(second.list("/apis/example.com/v1beta1/widgets").len(), 3);
+
+    // The operator is stopped for a YAML restore, unless the file needs its webhooks.
+    for (version, metadata, is_stopped) in [
+        ("v1", "{name: plain}", false),
+        ("v1beta1", "{name: old, uid: a}", false),
+        ("v1", "{name: saved, uid: b}", true),
+    ] {
+        let widget =
+            format!("apiVersion: example.com/{version}\nkind: Widget\nmetadata: {metadata}");
+        second.write("widget.yaml", widget);
+        let before = pid_of(&second, "widgets");
+        second
+            .kwokctl("snapshot restore --format k8s --path widget.yaml")
+            .ok();
+        assert_eq!(
+            pid_of(&second, "widgets") != before,
+            is_stopped,
+            "{metadata}"
+        );
+    }
+    check_widget(&second, "last");
 }
 
 #[test]
@@ -236,14 +258,20 @@ fn wrong_manifests_are_refused_before_anything_is_made() {
 #[test]
 fn the_apiserver_sends_its_traces_to_jaegers_port() {
     let (cluster, port) = (Cluster::unborn(), free_port());
-    cluster
+    let created = cluster
         .kwokctl("create cluster --wait 5m --components etcd,kube-apiserver,kwok-controller")
+        .arg("--kueue-binary=idle")
         .arg(format!("--jaeger-port={port}"))
         .env(
             "KWOK_JAEGER_BINARY",
             repository("tests/e2e/operators/collector.py"),
         )
-        .ok();
+        .run()
+        .success();
+    assert!(
+        created.stderr.contains("kueueBinary has no effect"),
+        "{created}"
+    );
     http_get(&format!("http://127.0.0.1:{port}/api/services")).unwrap();
     eventually("traces", || {
         cluster.get("/api/v1/nodes");

@@ -55,6 +55,12 @@ impl<'a> Components<'a> {
             .collect()
     }
 
+    /// A controller that the apiserver also calls.
+    pub(crate) fn is_operator(self, component: &Component) -> bool {
+        let policy = self.policies.get(&component.name);
+        policy.is_some_and(|it| it.role.acts_on_objects() && !it.services.is_empty())
+    }
+
     /// A built-in component comes before any other.
     pub(crate) fn first(self, role: Role) -> Option<&'a Component> {
         self.all()

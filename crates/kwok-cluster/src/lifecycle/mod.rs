@@ -70,9 +70,9 @@ impl Locked {
     pub async fn pause(&mut self) -> Result<()> {
         self.cluster.enter(Phase::Paused)?;
         let components = self.component_set();
-        components
-            .stop(components.by_role(Role::acts_on_objects))
-            .await
+        let mut controllers = components.by_role(Role::acts_on_objects);
+        controllers.retain(|it| !components.is_operator(it));
+        components.stop(controllers).await
     }
 
     pub async fn resume(&mut self) -> Result<()> {

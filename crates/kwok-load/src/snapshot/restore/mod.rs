@@ -15,6 +15,7 @@ mod put;
 mod report;
 mod state;
 mod waves;
+mod webhooks;
 mod write;
 
 use kwok_api::progress::Reporter;
