@@ -277,6 +277,8 @@ impl Declared {
             true => in_container,
             false => as_process,
         };
+        // A stored configuration has this link, and the plan adds it again where it is needed.
+        component.links.retain(|link| link != ROUTER);
         component.args.extend(variant.args);
         policy.certificates.extend(variant.certificates);
         policy.services.extend(variant.services);

@@ -5,6 +5,7 @@
 
 pub(crate) mod callers;
 mod keeper;
+mod lookup;
 mod proxy;
 mod secrets;
 pub(crate) mod table;
