@@ -166,6 +166,14 @@ fn an_operators_manifests_apply_unchanged_and_reach_this_machine() {
     }
     assert_eq!(cluster.read("own/tls.key"), "mine");
     assert_eq!(cluster.kwokctl("route").ok().lines().count(), 3);
+
+    // Without its route, a Service's address is refused and not dialled.
+    cluster.kwokctl(WIDGETS_SERVICE).arg("--delete").ok();
+    eventually("the router's refusal", || {
+        let _ = cluster.send(Request::raw(Method::GET, "/apis/present.example.com/v1"));
+        let log = cluster.kwokctl("logs kwok-router").ok();
+        log.contains("widgets-system/widgets-webhook-service has no route")
+    });
 }
 
 #[test]

@@ -102,7 +102,7 @@ impl Provider {
         mut planner: Planner<'_>,
     ) -> Result<(Cluster, Plan)> {
         let artifacts = self.artifacts(layout, &planner.checked.settings.options)?;
-        planner.fetch_manifests(&artifacts).await?;
+        Box::pin(planner.fetch_manifests(&artifacts)).await?;
         let settings = &planner.checked.settings;
         planner.backends.chosen.probe().await?;
         if settings.added.has_virtual_clock() {

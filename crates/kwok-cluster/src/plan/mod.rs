@@ -3,6 +3,7 @@
 
 pub(crate) mod add_ons;
 pub(crate) mod built_in;
+mod change_targets;
 mod changes;
 mod control_plane;
 mod declared;

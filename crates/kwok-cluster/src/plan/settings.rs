@@ -8,7 +8,7 @@ use kwok_api::kwokctl::{AddedOptions, Additions, ComponentPatch, KwokctlConfigur
 
 use super::add_ons::NamedOptions;
 use super::selection::{Declared, Platform, Selection};
-use super::{changes, heartbeats, managed_flags};
+use super::{change_targets, heartbeats, managed_flags};
 use crate::Result;
 use crate::artifacts::{Program, Request};
 use crate::error::{Error, ErrorKind, bad_input, unknown};
@@ -106,7 +106,7 @@ impl Settings {
         let own = (config.components, policies);
         let named = NamedOptions::new(&options, added);
         let components = Selection::new((&options, &named), own, platform, &mut warnings)?;
-        changes::resolve(
+        change_targets::resolve(
             &components,
             (&mut options, &named),
             platform.has_containers,
