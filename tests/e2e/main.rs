@@ -20,6 +20,7 @@ mod main_job;
 mod metrics;
 mod node_proxy;
 mod recordings;
+mod operators;
 mod released;
 mod reset;
 mod restores;

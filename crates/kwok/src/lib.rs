@@ -36,12 +36,14 @@ mod create;
 mod environment;
 mod external;
 mod failure;
+mod idle_flags;
 #[doc(hidden)]
 pub mod internal;
 mod launcher;
 mod overview;
 mod reset;
 mod recording;
+mod route;
 mod scale;
 mod simulation;
 mod snapshot;
@@ -62,6 +64,7 @@ pub use reset::{Reset, State};
 #[doc(hidden)]
 pub use recording::Controls;
 pub use recording::{Recorded, Recorder, Recording, Replay, Replayed};
+pub use route::{Route, Routed};
 pub use scale::{Scale, Scaled};
 pub use snapshot::{Export, Restored, Saved, Snapshot};
 pub use status::{Component, Status};
