@@ -1,6 +1,7 @@
 //! A cluster that exists, and what can be read from it without changing it.
 
 mod clock;
+mod foreign;
 mod kubectl;
 mod logs;
 pub(crate) mod watch;
