@@ -51,7 +51,7 @@ fn bad_input_is_refused_and_changes_nothing() {
         "create cluster --config mistyped.yaml",
         "create cluster --config stage.yaml",
         "create cluster --config stage.yaml --dry-run",
-        "create cluster --runtime kind",
+        "create cluster --runtime kind --name Upper",
         "create cluster --runtime dokcer",
         "create cluster --enable promethus",
         "create cluster --stages genral",

@@ -6,6 +6,7 @@
 mod cluster;
 mod command;
 mod components;
+pub mod debian;
 mod executables;
 mod http;
 mod poll;

@@ -6,9 +6,11 @@ use kwok_api::kwokctl::{AddedOptions, Component, Options};
 
 use crate::artifacts::{Artifacts, Need};
 use crate::error::ErrorKind;
+use crate::names::{CONTROL_PLANE, EXISTING};
 use crate::plan::needs::needs;
 use crate::plan::settings::Settings;
 use crate::runtime::binary::Binary;
+use crate::runtime::kind::{Node, StaticPods};
 use crate::runtime::{self, Program, Runtime};
 use crate::{Error, Layout, Provider, Result};
 
@@ -21,13 +23,22 @@ pub(crate) struct Backends {
     pub(crate) name: String,
     pub(crate) chosen: Box<dyn Runtime>,
     pub(crate) host: Binary,
+    /// Under kind.
+    pub(crate) node: Option<Node>,
 }
 
 impl Backends {
     pub(crate) fn open(name: &str, layout: &Layout) -> Result<Self> {
+        let node = Node::of(name, layout);
+        let chosen: Box<dyn Runtime> = match node.clone() {
+            Some(node) => Box::new(StaticPods::open(node)?),
+            None if name == EXISTING => Box::new(Binary::new(layout)),
+            None => runtime::open(name, layout)?,
+        };
         Ok(Self {
             name: name.to_owned(),
-            chosen: runtime::open(name, layout)?,
+            chosen,
+            node,
             host: Binary::new(layout),
         })
     }
@@ -38,7 +49,8 @@ impl Backends {
         added: &AddedOptions,
         layout: &Layout,
     ) -> Result<Self> {
-        let implied = added.has_virtual_clock().then_some("binary");
+        let implied = added.from_kubeconfig.as_ref().map(|_| EXISTING);
+        let implied = implied.or(added.has_virtual_clock().then_some("binary"));
         if let Some(name) = options.runtime.as_deref().or(implied) {
             return Self::open(name, layout);
         }
@@ -74,11 +86,34 @@ impl Backends {
         }
     }
 
+    fn comes_with_node(&self, component: &str) -> bool {
+        self.node.is_some() && CONTROL_PLANE.contains(&component)
+    }
+
+    /// Of those that come with a kind node, only the versions are known.
+    fn programs_of_node(&self, settings: &Settings) -> Result<Programs> {
+        let mut programs = Programs::new();
+        for (name, need) in needs(settings)? {
+            if self.comes_with_node(&name) {
+                let version = Some(need.request.release_version()?);
+                programs.insert(
+                    name,
+                    Program {
+                        version,
+                        ..Program::default()
+                    },
+                );
+            }
+        }
+        Ok(programs)
+    }
+
     /// What each backend has to provide, and for which components.
     pub(crate) fn needs(&self, settings: &Settings) -> Result<[Needs<'_>; 2]> {
         let isolation = self.chosen.isolation();
         let (contained, mut native): (Vec<_>, Vec<_>) = needs(settings)?
             .into_iter()
+            .filter(|(name, _)| !self.comes_with_node(name))
             .partition(|(name, _)| settings.is_contained(&isolation, name));
         native.retain(|(name, _)| settings.fetches(name));
         Ok([
@@ -96,7 +131,7 @@ impl Backends {
         settings: &Settings,
         artifacts: &Artifacts,
     ) -> Result<Programs> {
-        let mut programs = Programs::new();
+        let mut programs = self.programs_of_node(settings)?;
         for (runtime, names, needs) in self.needs(settings)? {
             programs.extend(
                 names
@@ -112,7 +147,7 @@ impl Backends {
         settings: &Settings,
         artifacts: &Artifacts,
     ) -> Result<(Programs, String)> {
-        let (mut programs, mut text) = (Programs::new(), String::new());
+        let (mut programs, mut text) = (self.programs_of_node(settings)?, String::new());
         for (runtime, names, needs) in self.needs(settings)? {
             let (provided, description) = runtime.preview(&needs, artifacts).await?;
             programs.extend(names.into_iter().zip(provided));

@@ -10,6 +10,17 @@ pub const PROMETHEUS: &str = "prometheus";
 /// Served by the simulator, so it can be enabled but is no program of its own.
 pub const METRICS_SERVER: &str = "metrics-server";
 
+/// Those that a Kubernetes cluster has without us.
+pub(crate) const CONTROL_PLANE: [&str; 4] = [ETCD, APISERVER, CONTROLLER_MANAGER, SCHEDULER];
+
+/// The runtime that puts the simulator beside someone else's control plane.
+pub(crate) const EXISTING: &str = "existing";
+/// The label of what we add to such a cluster. Its value is the id of ours.
+pub(crate) const ADDED_BY: &str = "kwok.sim/added-by";
+/// The annotation, and its value, that tells a simulated node from a real one.
+#[doc(hidden)]
+pub const SIMULATED: (&str, &str) = ("kwok.x-k8s.io/node", "fake");
+
 /// Those whose arguments kwokctl works out, in the order in which they are listed.
 pub(crate) const BUILT_IN: [&str; 6] = [
     ETCD,

@@ -123,6 +123,9 @@ impl Cluster {
         let client = cluster.client().await?;
         let greet = async {
             match client.send_raw(Request::raw(Method::GET, "/version")).await {
+                Err(error @ kwok_client::Error::Transport(_)) if cluster.is_foreign() => {
+                    Err(Error::from(error).hint("its control plane is someone else's to start"))
+                }
                 Err(error @ kwok_client::Error::Transport(_)) => {
                     let start = self.command("start cluster");
                     Err(Error::from(error).hint(format!("if the cluster is stopped, run: {start}")))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kwok_api::{Error, ErrorKind, duration, shell};
 use kwok_client::Client;
 use kwok_cluster::Watched;
-use kwok_cluster::names::CONTROLLER_MANAGER;
+use kwok_cluster::names::{CONTROLLER_MANAGER, SIMULATED};
 use kwok_engine::ResourceRef;
 use kwok_engine::builtin::Set;
 use kwok_load::scale::{
@@ -181,8 +181,12 @@ impl Cluster {
         let environment = &self.environment;
         // A mistake in the set is reported before a cluster that is absent.
         let (hold, offset) = self.hold_clock().unwrap_or_default();
-        let blueprint = scale.blueprint(environment, offset)?;
+        let mut blueprint = scale.blueprint(environment, offset)?;
         let (cluster, client) = self.connect().await?;
+        if scale.direct {
+            cluster.require_own("--direct")?;
+        }
+        fit(&mut blueprint, &cluster)?;
         let work = async {
             let mut options = scale.options();
             if scale.spread || blueprint.kind() == ("v1", "Node") {
@@ -237,15 +241,27 @@ pub(crate) async fn add_nodes(
     wait: Duration,
 ) -> Result<()> {
     let scale = Scale::nodes(count);
-    let (blueprint, mut options) = (
+    let (mut blueprint, mut options) = (
         scale.blueprint(environment, Duration::ZERO)?,
         scale.options(),
     );
+    fit(&mut blueprint, cluster)?;
     let client = cluster.client().await?;
     anticipate(&mut options, environment, cluster, &client).await?;
     // Under the user's own stages, or none, a node may never turn Ready, and that is no failure.
     options.wait = options.ready_nodes.is_some().then_some(wait);
     resize(environment, &client, &blueprint, &options, None).await?;
+    Ok(())
+}
+
+/// Keeps a set apart from real nodes, and from whatever someone else has in the cluster.
+fn fit(blueprint: &mut Blueprint, cluster: &kwok_cluster::Cluster) -> Result<()> {
+    if cluster.has_real_nodes() {
+        blueprint.beside_real_nodes(SIMULATED);
+    }
+    if let Some(label) = cluster.label_for_new(blueprint.kind(), blueprint.namespace())? {
+        blueprint.only_with_label(label);
+    }
     Ok(())
 }
 
@@ -261,7 +277,10 @@ async fn anticipate(
         Err(_) => NodeReadiness::Ready,
     };
     let simulation = Simulation::of(cluster, &environment.reporter)?;
-    let Some(simulation) = simulation.filter(Simulation::is_predictable) else {
+    let only_nodes = cluster.has_real_nodes() && options.spread.is_none();
+    let is_predictable =
+        |it: &Simulation| it.is_predictable() || (only_nodes && it.plays_marked_nodes());
+    let Some(simulation) = simulation.filter(is_predictable) else {
         return Ok(());
     };
     let stages = simulation.stages(client).await?;

@@ -92,6 +92,17 @@ impl Simulation {
         self.is_known && self.configuration.manages_everything()
     }
 
+    /// Whether its stages tell what becomes of a new node that is marked as simulated.
+    pub(crate) fn plays_marked_nodes(&self) -> bool {
+        let (key, value) = kwok_cluster::names::SIMULATED;
+        let options = self.configuration.options();
+        self.is_known
+            && options.manage_nodes_with_annotation_selector == format!("{key}={value}")
+            && options.manage_nodes_with_label_selector.is_empty()
+            && options.disregard_status_with_annotation_selector.is_empty()
+            && options.disregard_status_with_label_selector.is_empty()
+    }
+
     /// The stages in force, with the cluster's Stage objects.
     pub(crate) async fn stages(&self, client: &Client) -> Result<InForce, Error> {
         let objects = stage_objects(client, &Reporter::silent()).await?;
@@ -150,6 +161,11 @@ pub(crate) async fn stage_objects(
 ) -> Result<Vec<Arc<Stage>>, Error> {
     let objects = match client.list(Request::list(&Resource::stages(), "")).await {
         Err(error) if error.is_not_found() => Vec::new(),
+        // A simulator with these credentials goes on without them too.
+        Err(error) if error.code() == Some(403) => {
+            reporter.warn(format_args!("Stage objects are left out: {error}"));
+            Vec::new()
+        }
         objects => objects?,
     };
     let compile = |object| match Stage::compile(&Document::from_value(object, "Stage object")) {

@@ -231,6 +231,7 @@ impl Cluster {
     /// the error is [`ErrorKind::Incomplete`].
     pub async fn restore(&self, snapshot: &Snapshot) -> Result<Restored> {
         snapshot.check_restore(&self.environment)?;
+        self.refuse_foreign_restore()?;
         if !snapshot.is_etcd {
             return self.restore_objects(snapshot).await;
         }
@@ -242,6 +243,13 @@ impl Cluster {
             summary: "everything restored".to_owned(),
             ..Restored::default()
         })
+    }
+
+    /// A cluster that cannot be read is left for the restore itself to report.
+    fn refuse_foreign_restore(&self) -> Result<()> {
+        let what = "a restore stops controllers and overwrites objects, so it";
+        self.inspect()
+            .map_or(Ok(()), |cluster| cluster.require_own(what))
     }
 
     /// The controllers are paused meanwhile, so that they act on no half of the objects.
@@ -302,6 +310,7 @@ impl Cluster {
     #[doc(hidden)]
     pub async fn describe_restore(&self, snapshot: &Snapshot) -> Result<String> {
         snapshot.check_restore(&self.environment)?;
+        self.refuse_foreign_restore()?;
         if snapshot.is_etcd {
             return Ok(self.inspect()?.describe_etcd_restore(&snapshot.path));
         }

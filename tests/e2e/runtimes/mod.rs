@@ -3,8 +3,11 @@
 mod contract;
 #[cfg(target_os = "linux")]
 mod docker;
+mod existing;
 #[cfg(target_os = "linux")]
 mod images;
+#[cfg(target_os = "linux")]
+mod kind;
 mod prometheus;
 #[cfg(target_os = "linux")]
 mod restores;

@@ -7,6 +7,8 @@ options! {
     #[non_exhaustive]
     AddedOptions, Self::default();
 
+    from_kubeconfig "fromKubeconfig": String = "FROM_KUBECONFIG", "The kubeconfig of a cluster to put the simulator beside; implies the `existing` runtime." => Cluster "FILE";
+    from_context "fromContext": String = "FROM_CONTEXT", "The context to take from it; by default its current one." => Cluster "NAME";
     clock "clock": ClockKind = "CLOCK", "`virtual` gives a clock that `kwokctl time` can fast-forward, and implies the `binary` runtime. By default `real`." => Cluster "KIND";
     heartbeats "heartbeats": Switch = "HEARTBEATS", "`off` stretches node leases and heartbeats to weeks, so that idle nodes cost nothing. By default `on`." => Simulation "SWITCH";
     strict "strict": bool, "Every node refuses and delays pods as a real kubelet does." => Simulation "BOOL";

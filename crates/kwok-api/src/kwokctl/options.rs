@@ -17,7 +17,7 @@ options! {
     /// Every option is absent until a file, a variable, a flag or [`Options::with_defaults`] sets it.
     Options, Self::default().with_defaults();
 
-    runtime "runtime": String = "RUNTIME", "Where components run: binary, docker, podman, nerdctl, lima or finch. By default the first of docker, podman, nerdctl and binary that works." => Cluster "NAME";
+    runtime "runtime": String = "RUNTIME", "Where components run: binary, docker, podman, nerdctl, lima, finch, kind (also as kind-podman and so on) or existing. By default the first of docker, podman, nerdctl and binary that works." => Cluster "NAME";
     runtimes "runtimes": Vec<String>, "The order of detection.";
     kube_version "kubeVersion": String = "KUBE_VERSION", "The Kubernetes version." => Cluster "VERSION";
     components "components": Vec<String>, "The base set of components." => Cluster "NAMES";
@@ -94,11 +94,11 @@ options! {
     kwok_version "kwokVersion": String;
     kwok_binary_prefix "kwokBinaryPrefix": String;
     kwok_image_prefix "kwokImagePrefix": String;
-    kind_version "kindVersion": String;
-    kind_binary_prefix "kindBinaryPrefix": String;
-    kind_binary "kindBinary": String => Programs "LOCATION";
-    kind_node_image_prefix "kindNodeImagePrefix": String;
-    kind_node_image "kindNodeImage": String => Programs "IMAGE";
+    kind_version "kindVersion": String = "KIND_VERSION", "The version of kind to download.";
+    kind_binary_prefix "kindBinaryPrefix": String = "KIND_BINARY_PREFIX", "Where kind is downloaded from.";
+    kind_binary "kindBinary": String = "KIND_BINARY", "A path or URL of kind." => Programs "LOCATION";
+    kind_node_image_prefix "kindNodeImagePrefix": String = "KIND_NODE_IMAGE_PREFIX", "The registry of kind's node image.";
+    kind_node_image "kindNodeImage": String = "KIND_NODE_IMAGE", "An image of a kind node." => Programs "IMAGE";
     kectl_version "kectlVersion": String;
     kectl_binary_prefix "kectlBinaryPrefix": String;
     kectl_binary "kectlBinary": String;

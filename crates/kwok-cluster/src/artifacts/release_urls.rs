@@ -48,7 +48,7 @@ impl Request {
             } else {
                 Checksum::Required(sums)
             },
-            member: (file != program.name).then(|| program.name.to_owned()),
+            member: super::archive::has_archive_name(&file).then(|| program.name.to_owned()),
             companions: program.companions,
         })
     }

@@ -9,7 +9,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use super::Cluster;
 use crate::error::ErrorKind;
 use crate::runtime::binary::copy_log;
-use crate::runtime::{LogMode, volumes};
+use crate::runtime::{LogMode, kind, volumes};
 use crate::{Error, Result, files};
 
 impl Cluster {
@@ -24,6 +24,7 @@ impl Cluster {
             let component = self.component(name)?;
             return self.backends.of(component).logs(component, mode, out).await;
         }
+        self.require_own("the audit log")?;
         if let Some(apiserver) = self.apiserver_with_audit_on_stdout() {
             return self
                 .backends
@@ -73,6 +74,10 @@ impl Cluster {
         let audit = (self.layout.log_file("audit").exists()
             || self.apiserver_with_audit_on_stdout().is_some())
         .then_some("audit");
+        let of_kind = kind::log_file(&self.layout);
+        if self.backends.node.is_some() && of_kind.exists() {
+            fs_err::copy(of_kind, directory.join("kind.log"))?;
+        }
         let mut failures = Vec::new();
         for name in self
             .components()

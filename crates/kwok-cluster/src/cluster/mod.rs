@@ -64,7 +64,7 @@ impl Cluster {
         }
         let documents = config::read(layout.config_file())?;
         let backends = Backends::open(&record.runtime, layout)?;
-        let control_plane = control_plane::of_runtime(&record.runtime);
+        let control_plane = control_plane::of_runtime(&record.runtime, layout);
         Self::new(layout, provider, record, documents, backends, control_plane)
     }
 
@@ -170,6 +170,9 @@ impl Cluster {
     }
 
     pub fn component(&self, name: &str) -> Result<&Component> {
+        if self.control_plane.provided().contains(&name) {
+            self.require_own(&format!("access to {name}"))?;
+        }
         self.components()
             .iter()
             .find(|component| component.name == name)
@@ -257,6 +260,13 @@ impl Cluster {
             Ok(status) => status,
             Err(silence) => return Ok(Status::NotReady(silence.to_string())),
         };
+        if components.role(component) == Role::Simulator
+            && let Err(error) = Box::pin(self.ask_foreign_api()).await
+        {
+            return Ok(Status::NotReady(format!(
+                "its apiserver cannot be used: {error}"
+            )));
+        }
         if status != Status::Ready
             && components.role(component) == Role::Store
             && let Some(access) = self.control_plane.etcd(components)

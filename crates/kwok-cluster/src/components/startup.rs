@@ -77,7 +77,8 @@ impl<'a> Startup<'a> {
 
     /// Makes sure that a stopped component will be able to listen.
     async fn prepare(&self, component: &Component) -> Result<()> {
-        if self.components.state(component).await? == State::Running {
+        let holds_ports = self.components.backends.of(component).holds_ports();
+        if holds_ports || self.components.state(component).await? == State::Running {
             return Ok(());
         }
         for socket in self.components.policy(component).sockets {

@@ -1,6 +1,6 @@
 //! A control plane that is ours: etcd and an apiserver that run as components, with our certificates.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,9 +12,9 @@ use super::{Access, ControlPlane};
 use crate::components::health::{base_url, host_endpoint};
 use crate::components::startup::Startup;
 use crate::components::{Components, flag};
-use crate::error::{ErrorKind, bad_input};
+use crate::error::ErrorKind;
 use crate::etcd::space;
-use crate::kubeconfig::{Entry, Pem};
+use crate::kubeconfig::{Context, Entry, Pem};
 use crate::names::INSECURE_PROXY;
 use crate::plan::inputs::Inputs;
 use crate::plan::network::API;
@@ -76,7 +76,7 @@ impl ControlPlane for Local {
         files::remove(&layout.etcd_data())
     }
 
-    fn admin_context(&self, components: Components<'_>) -> Result<Entry> {
+    fn admin_context(&self, components: Components<'_>) -> Result<Context> {
         let (layout, name) = (components.layout, components.layout.project());
         let proxy = components.all().iter().find(|it| it.name == INSECURE_PROXY);
         let is_insecure = components.config.options.insecure_kubeconfig == Some(true);
@@ -85,7 +85,8 @@ impl ControlPlane for Local {
                 name,
                 server,
                 ..Entry::default()
-            });
+            }
+            .context());
         }
         let file = |name| Some(Pem::File(layout.pki(name)));
         Ok(Entry {
@@ -95,25 +96,18 @@ impl ControlPlane for Local {
             insecure_skip_tls_verify: false,
             client_certificate: file("admin.crt"),
             client_key: file("admin.key"),
-        })
+        }
+        .context())
     }
 
     /// Any user but the administrator gets a new certificate.
-    fn context_for(&self, components: Components<'_>, access: &Access) -> Result<Entry> {
+    fn context_for(&self, components: Components<'_>, access: &Access) -> Result<Context> {
         let (layout, endpoint) = (components.layout, api_endpoint(components)?);
         let host = access.host.as_deref().unwrap_or_default();
-        let authority = match host.parse::<IpAddr>() {
-            _ if host.is_empty() => endpoint.to_string(),
-            Ok(address) => SocketAddr::new(address, endpoint.port()).to_string(),
-            Err(_) if host.contains(':') && !host.ends_with(']') => host.to_owned(),
-            Err(_) => format!("{host}:{}", endpoint.port()),
+        let server = match host {
+            "" => format!("https://{endpoint}"),
+            host => format!("https://{}", Access::authority(host, endpoint.port())?),
         };
-        let server = format!("https://{authority}");
-        if authority.contains('/') || url::Url::parse(&server).is_err() {
-            return Err(
-                bad_input(format!("{host:?} is not a host")).hint("write it as HOST or HOST:PORT")
-            );
-        }
         let pair = match access.user == pki::ADMIN_USER && access.groups == [pki::ADMIN_GROUP] {
             true => pki::read_pair(layout, "admin")?,
             false => pki::mint(layout, &access.user, &access.groups)?,
@@ -121,7 +115,8 @@ impl ControlPlane for Local {
         Ok(Entry {
             insecure_skip_tls_verify: access.insecure_skip_tls_verify,
             ..pki::context(layout, server, pair)?
-        })
+        }
+        .context())
     }
 
     fn etcd(&self, components: Components<'_>) -> Option<EtcdAccess> {

@@ -9,14 +9,14 @@ use std::path::Path;
 use kwok_api::yaml;
 use serde_json::{Value, json};
 
-use super::{Entry, Error};
+use super::{Context, Error};
 
 pub(super) const LISTS: [&str; 3] = ["clusters", "contexts", "users"];
 const CURRENT: &str = "current-context";
 
 #[derive(Clone, Copy)]
 pub(super) enum Change<'a> {
-    Add(&'a Entry),
+    Add(&'a Context),
     Remove(&'a str),
 }
 

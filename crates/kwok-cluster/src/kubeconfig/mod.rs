@@ -1,5 +1,6 @@
 //! Kubeconfig files: writing our own, and editing the user's without losing anything of theirs.
 
+mod borrowed;
 mod edit;
 mod lock;
 #[cfg(test)]
@@ -70,21 +71,20 @@ pub struct Entry {
 impl Entry {
     /// A whole kubeconfig with this one context.
     pub fn to_yaml(&self) -> String {
-        let mut config = edit::empty();
-        Change::Add(self).apply(&mut config);
-        kwok_api::yaml::to_string(&config)
+        self.context().to_yaml()
     }
 
     /// The same with only a token for the user.
     pub(crate) fn to_yaml_with_token(&self, token: &str) -> String {
-        let mut config = edit::empty();
-        Change::Add(self).apply(&mut config);
-        config["users"][0]["user"] = json!({"token": token});
-        kwok_api::yaml::to_string(&config)
+        let user = json!({"token": token});
+        Context {
+            user,
+            ..self.context()
+        }
+        .to_yaml()
     }
 
-    /// This entry's item in each of [`edit::LISTS`].
-    fn items(&self) -> [Value; 3] {
+    pub(crate) fn context(&self) -> Context {
         let put = |object: &mut Value, field: &str, pem: &Option<Pem>| match pem {
             Some(Pem::File(path)) => object[field] = path.to_string_lossy().into(),
             Some(Pem::Inline(text)) => {
@@ -107,11 +107,43 @@ impl Entry {
         let mut user = json!({});
         put(&mut user, "client-certificate", &self.client_certificate);
         put(&mut user, "client-key", &self.client_key);
+        Context {
+            name: self.name.clone(),
+            cluster,
+            user,
+            namespace: None,
+        }
+    }
+}
+
+/// An [`Entry`] with any fields that a kubeconfig's cluster and user can have.
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    pub(crate) name: String,
+    pub(crate) cluster: Value,
+    pub(crate) user: Value,
+    pub(crate) namespace: Option<String>,
+}
+
+impl Context {
+    /// A whole kubeconfig with this one context.
+    pub(crate) fn to_yaml(&self) -> String {
+        let mut config = edit::empty();
+        Change::Add(self).apply(&mut config);
+        kwok_api::yaml::to_string(&config)
+    }
+
+    /// Its item in each of [`edit::LISTS`].
+    fn items(&self) -> [Value; 3] {
         let name = &self.name;
+        let mut context = json!({"cluster": name, "user": name});
+        if let Some(namespace) = &self.namespace {
+            context["namespace"] = namespace.as_str().into();
+        }
         [
-            json!({"name": name, "cluster": cluster}),
-            json!({"name": name, "context": {"cluster": name, "user": name}}),
-            json!({"name": name, "user": user}),
+            json!({"name": name, "cluster": self.cluster}),
+            json!({"name": name, "context": context}),
+            json!({"name": name, "user": self.user}),
         ]
     }
 }
@@ -168,7 +200,11 @@ impl UserKubeconfig {
 
     /// Writes the entry in place of any of the same name, and makes it the current context.
     pub fn add(&self, entry: &Entry) -> Result<(), Error> {
-        rewrite(self.target(), Change::Add(entry))
+        self.add_context(&entry.context())
+    }
+
+    pub(crate) fn add_context(&self, context: &Context) -> Result<(), Error> {
+        rewrite(self.target(), Change::Add(context))
     }
 
     /// Removes the cluster, user and context called `name` from every file. A file without them is not touched.

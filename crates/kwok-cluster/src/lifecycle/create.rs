@@ -8,7 +8,7 @@ use super::planner::Planner;
 use super::spec::ClusterSpec;
 use crate::backends::Backends;
 use crate::error::ErrorKind;
-use crate::kubeconfig::UserKubeconfig;
+use crate::kubeconfig::Context;
 use crate::lock::Lock;
 use crate::plan::Plan;
 use crate::record::{FORMAT, FORMAT_WITH_CLOCK, Phase, Record};
@@ -88,8 +88,12 @@ impl Provider {
     async fn start_existing(&self, layout: &Layout, spec: &ClusterSpec) -> Result<Created> {
         let mut cluster = self.inspect(layout)?;
         let differences = differences::between(&cluster, spec)?;
+        Box::pin(cluster.renew_credentials(&spec.additions)).await?;
         cluster.start_all(spec.wait).await?;
-        cluster.add_context(spec.kubeconfig.as_ref())?;
+        // Without the flag there is no telling whether the user's kubeconfig is a foreign cluster's source.
+        if !cluster.is_foreign() || spec.additions.options.from_kubeconfig.is_some() {
+            cluster.add_context(spec)?;
+        }
         Ok(Created::Existing(cluster, differences))
     }
 
@@ -98,8 +102,11 @@ impl Provider {
         &self,
         layout: &Layout,
         spec: &ClusterSpec,
-        planner: Planner<'_>,
+        mut planner: Planner<'_>,
     ) -> Result<(Cluster, Plan)> {
+        if let Some(version) = planner.control_plane.probe().await? {
+            planner.checked.settings.options.kube_version = Some(version);
+        }
         let settings = &planner.checked.settings;
         planner.backends.chosen.probe().await?;
         if settings.added.has_virtual_clock() {
@@ -204,8 +211,8 @@ async fn undo(cluster: Cluster, error: Error) -> Error {
 
 impl Cluster {
     /// A kubeconfig that cannot be written does not spoil a working cluster.
-    pub(super) fn add_context(&mut self, kubeconfig: Option<&UserKubeconfig>) -> Result<()> {
-        let Some(kubeconfig) = kubeconfig else {
+    pub(super) fn add_context(&mut self, spec: &ClusterSpec) -> Result<()> {
+        let Some(kubeconfig) = spec.kubeconfig_to_edit() else {
             return Ok(());
         };
         let target = kubeconfig.target().to_owned();
@@ -213,8 +220,15 @@ impl Cluster {
             self.record.kubeconfigs.push(target);
             self.record.write(&self.layout.record_file())?;
         }
-        if let Err(error) = kubeconfig.add(&self.control_plane.admin_context(self.component_set())?)
-        {
+        let context = self.control_plane.admin_context(self.component_set())?;
+        let second = self.control_plane.second_context_name(&self.layout);
+        let second = second.map(|name| Context {
+            name,
+            ..context.clone()
+        });
+        // The last becomes the current one.
+        let mut contexts = second.into_iter().chain([context]);
+        if let Err(error) = contexts.try_for_each(|it| kubeconfig.add_context(&it)) {
             self.reporter().warn(error);
         }
         Ok(())

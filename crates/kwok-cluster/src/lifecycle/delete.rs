@@ -1,15 +1,18 @@
 //! Deleting a cluster.
 
+use std::path::PathBuf;
+
 use kwok_api::progress::Reporter;
 
 use super::reaper;
 use crate::backends::Backends;
 use crate::checkpoint::checkpoint;
 use crate::kubeconfig::UserKubeconfig;
+use crate::names::{ADDED_BY, EXISTING};
 use crate::record::{Phase, Record};
 use crate::runtime::Runtime;
 use crate::runtime::binary::Binary;
-use crate::{Layout, Provider, Result, control_plane, files};
+use crate::{Error, Layout, Provider, Result, control_plane, files};
 
 #[derive(Clone, Debug, Default)]
 pub struct Deletion {
@@ -19,6 +22,19 @@ pub struct Deletion {
     pub keep_contexts: bool,
     /// Go on when the runtime is unavailable or the record is damaged.
     pub force: bool,
+}
+
+impl Deletion {
+    /// The kubeconfigs that lose the cluster's context.
+    pub(super) fn files(&self, record: &Record) -> Vec<PathBuf> {
+        // A foreign cluster's own context may have the same name.
+        let named = self
+            .kubeconfig
+            .iter()
+            .filter(|_| record.runtime != EXISTING);
+        let named = named.flat_map(UserKubeconfig::files);
+        record.kubeconfigs.iter().chain(named).cloned().collect()
+    }
 }
 
 impl Provider {
@@ -54,6 +70,23 @@ pub(super) async fn remove(
     deletion: &Deletion,
     reporter: &Reporter,
 ) -> Result<()> {
+    let control_plane = control_plane::of_runtime(&record.runtime, layout);
+    // The control plane beside an ephemeral cluster often ends with the same process.
+    let may_leave_objects = deletion.force || record.owner.is_some();
+    let with_way_out = |error: Error| {
+        let advice = error
+            .way_out()
+            .map(|hint| format!("{hint}; or "))
+            .unwrap_or_default();
+        let force = layout.command("delete cluster --force");
+        error.hint(format!("{advice}remove only its files with: {force}"))
+    };
+    if !may_leave_objects {
+        control_plane
+            .check_withdrawal(layout)
+            .await
+            .map_err(with_way_out)?;
+    }
     let destroy = async {
         let backends = Backends::open(&record.runtime, layout)?;
         backends.chosen.probe().await?;
@@ -70,33 +103,28 @@ pub(super) async fn remove(
             ));
             Binary::new(layout).destroy().await?;
         }
-        Err(error) => {
-            let advice = error
-                .way_out()
-                .map(|hint| format!("{hint}; or "))
-                .unwrap_or_default();
-            let force = layout.command("delete cluster --force");
-            return Err(error.hint(format!("{advice}remove only its files with: {force}")));
-        }
+        Err(error) => return Err(with_way_out(error)),
+    }
+    match control_plane.withdraw(layout, reporter).await {
+        Err(error) if may_leave_objects => reporter.warn(format_args!(
+            "objects with the label {ADDED_BY}={} may remain: {error}",
+            record.id
+        )),
+        withdrawn => withdrawn.map_err(with_way_out)?,
     }
     checkpoint("destroyed", reporter).await;
     reaper::stop(layout).await?;
     // First, since editing a kubeconfig needs room.
-    control_plane::of_runtime(&record.runtime)
-        .destroy(layout)
-        .await?;
-    if !deletion.keep_contexts {
-        let mut files = record.kubeconfigs;
-        files.extend(
-            deletion
-                .kubeconfig
-                .iter()
-                .flat_map(UserKubeconfig::files)
-                .cloned(),
-        );
-        if let Some(Err(error)) =
-            UserKubeconfig::from_files(files).map(|files| files.remove(&layout.project()))
-        {
+    control_plane.destroy(layout).await?;
+    let second = control_plane.second_context_name(layout);
+    let second = second.map(|name| (name, record.kubeconfigs.clone()));
+    let first = (layout.project(), deletion.files(&record));
+    for (name, files) in second
+        .into_iter()
+        .chain([first])
+        .filter(|_| !deletion.keep_contexts)
+    {
+        if let Some(Err(error)) = UserKubeconfig::from_files(files).map(|it| it.remove(&name)) {
             reporter.warn(error);
         }
     }

@@ -7,12 +7,12 @@ use super::delete::Deletion;
 use crate::artifacts::Program;
 use crate::backends::Backends;
 use crate::control_plane;
-use crate::names::BUILT_IN;
+use crate::names::{ADDED_BY, BUILT_IN};
 use crate::plan::add_ons::Catalog;
 use crate::plan::needs;
 use crate::plan::selection::Platform;
 use crate::plan::settings::Settings;
-use crate::runtime::Isolation;
+use crate::runtime::{Isolation, kind};
 use crate::{Cluster, Layout, Result};
 use kwok_api::kwokctl::Additions;
 
@@ -37,12 +37,11 @@ impl Cluster {
             .describe(self.components(), |runtime, components| {
                 runtime.describe_destroy(components)
             });
-        let others = deletion
-            .kubeconfig
-            .iter()
-            .flat_map(|kubeconfig| kubeconfig.files());
-        let files: std::collections::BTreeSet<_> =
-            self.record.kubeconfigs.iter().chain(others).collect();
+        if self.is_foreign() {
+            let label = format!("{ADDED_BY}={}", self.id());
+            text += &comment(format_args!("Delete the objects with the label {label}"));
+        }
+        let files = std::collections::BTreeSet::from_iter(deletion.files(&self.record));
         for file in files.into_iter().filter(|_| !deletion.keep_contexts) {
             text += &comment(format_args!(
                 "Remove context {} from {}",
@@ -94,10 +93,16 @@ pub async fn list_artifacts_with(
     let platform = Platform {
         add_ons: &Catalog::of(layout.work_dir())?,
         has_containers: backends.chosen.isolation() != Isolation::None,
-        provided: control_plane::of_runtime(&backends.name).provided(),
+        provided: control_plane::of_runtime(&backends.name, layout).provided(),
     };
     let settings = Settings::resolve(config.clone(), additions, &[], &platform)?;
     let mut artifacts = vec![Artifact::Binary(needs::kubectl(&settings.options).url()?)];
+    if backends.node.is_some() {
+        artifacts.push(Artifact::Binary(
+            kind::kind_program(&settings.options)?.url()?,
+        ));
+        artifacts.push(Artifact::Image(kind::node_image(&settings.options)?));
+    }
     for (runtime, _, needs) in backends.needs(&settings)? {
         for need in needs {
             let has_binary = need.request.location.is_some();

@@ -40,7 +40,9 @@ pub(super) fn between(cluster: &Cluster, spec: &ClusterSpec) -> Result<Vec<Strin
     {
         let (is, wanted) = (&stored[field], &resolved[field]);
         let is_any_port = field.ends_with("Port") && *wanted == 0;
-        if is != wanted && !is_any_port && field != "quietPull" {
+        // A foreign cluster's source is compared by the server that it names.
+        let is_source = cluster.is_foreign() && field.starts_with("from");
+        if is != wanted && !is_any_port && !is_source && field != "quietPull" {
             differences.push(format!("{field} is {}, not {}", show(is), show(wanted)));
         }
     }

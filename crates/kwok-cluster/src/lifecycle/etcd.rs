@@ -19,6 +19,7 @@ use crate::{Cluster, Error, Locked, Result, files};
 
 impl Cluster {
     pub fn etcd(&self) -> Result<EtcdAccess> {
+        self.require_own("access to etcd")?;
         self.control_plane
             .etcd(self.component_set())
             .ok_or_else(|| {
@@ -31,13 +32,15 @@ impl Cluster {
 
     /// etcdctl, pointed at this cluster. It runs on the host, whatever the runtime.
     pub async fn etcdctl(&self) -> Result<Command> {
+        let args = self.etcd()?.etcdctl_args();
         let mut command = self.etcd_tool(Program::ETCDCTL).await?;
-        command.args(self.etcd()?.etcdctl_args());
+        command.args(args);
         Ok(command)
     }
 
     /// The file appears whole, checked and private, or not at all. An existing file is refused.
     pub async fn save_etcd_snapshot(&self, path: &Path) -> Result<()> {
+        self.check_etcd_save()?;
         let path = files::absolute(path)?;
         file::refuse_existing(&path)?;
         if !self.etcd_runs().await? {
@@ -59,7 +62,13 @@ impl Cluster {
         file::save(&etcd, &path, &task).await
     }
 
+    fn check_etcd_save(&self) -> Result<()> {
+        let checked = self.require_own("an etcd snapshot");
+        checked.map_err(|error| error.hint("save its objects with --format k8s"))
+    }
+
     pub fn describe_etcd_save(&self, path: &Path) -> Result<String> {
+        self.check_etcd_save()?;
         Ok(format!(
             "etcdctl \\\n  --endpoints={} \\\n  snapshot \\\n  save \\\n  {}\n",
             shell::quote(&self.etcd()?.url),
@@ -104,9 +113,15 @@ impl Cluster {
 impl Locked {
     /// Stores a new quota, and stops the cluster so that its next start uses it.
     pub async fn set_etcd_quota(&mut self, quota: &str) -> Result<()> {
+        self.require_own("changing etcd's quota")?;
         let bytes = parse_quota(quota)?.to_string();
         if flag(self.component(ETCD)?, QUOTA_FLAG) == Some(&bytes) {
             return Ok(());
+        }
+        if self.backends.node.is_some() {
+            let message = "under kind, etcd keeps the quota that it was created with";
+            return Err(Error::of(ErrorKind::Unsupported, message)
+                .hint("save a snapshot, and restore it into a cluster with a larger one"));
         }
         self.stop_all().await?;
         let config = &mut self.cluster.config;

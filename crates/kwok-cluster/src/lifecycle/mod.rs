@@ -2,6 +2,7 @@
 //! the record, so that the next command can finish or undo it.
 
 mod create;
+mod credentials;
 mod delete;
 mod describe;
 mod differences;
@@ -95,9 +96,18 @@ impl Cluster {
         let _task = self.reporter().begin("Starting the control plane");
         let _hold = self.hold_clock()?;
         let (components, control_plane) = (self.component_set(), &self.control_plane);
-        let startup = Startup::new(components, self.record.phase, wait);
+        // A foreign cluster has got its objects in its own, more careful way.
+        let phase = match self.is_foreign() {
+            true => Phase::Created,
+            false => self.record.phase,
+        };
+        let startup = Startup::new(components, phase, wait);
         let others = components.by_role(|role| !control_plane.includes(role));
-        startup.run(control_plane.start(&startup), others).await
+        startup.run(control_plane.start(&startup), others).await?;
+        match phase {
+            Phase::Creating | Phase::Restoring => control_plane.adopt_data(components).await,
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn stop_all(&self) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::plan::inputs::Inputs;
 use crate::plan::network::{HostPorts, LOOPBACK, port_requests};
 use crate::plan::selection::Platform;
 use crate::plan::step::Step;
-use crate::plan::{self, Plan};
+use crate::plan::{self, Plan, placement};
 use crate::record::Record;
 use crate::runtime::Isolation;
 use crate::{Error, Layout, Result, ports};
@@ -31,7 +31,9 @@ impl<'a> Planner<'a> {
     pub(super) async fn new(layout: &'a Layout, spec: &'a ClusterSpec) -> Result<Self> {
         let backends =
             Backends::select(&spec.config.options, &spec.additions.options, layout).await?;
-        Self::on(backends, layout, spec)
+        let control_plane =
+            control_plane::for_new_cluster(&backends.name, layout, &spec.additions.options)?;
+        Self::beside(control_plane, backends, layout, spec)
     }
 
     pub(super) fn on(
@@ -39,7 +41,7 @@ impl<'a> Planner<'a> {
         layout: &'a Layout,
         spec: &'a ClusterSpec,
     ) -> Result<Self> {
-        let control_plane = control_plane::of_runtime(&backends.name);
+        let control_plane = control_plane::of_runtime(&backends.name, layout);
         Self::beside(control_plane, backends, layout, spec)
     }
 
@@ -54,10 +56,15 @@ impl<'a> Planner<'a> {
             has_containers: backends.chosen.isolation() != Isolation::None,
             provided: control_plane.provided(),
         };
+        let mut placed = spec.clone();
+        let (options, added) = (&mut placed.config.options, &spec.additions.options);
+        let warnings = placement::configure(&backends.name, layout, options, added)?;
+        let mut checked = inputs::check(&placed, &platform)?;
+        checked.settings.warnings.extend(warnings);
         Ok(Self {
             layout,
             spec,
-            checked: inputs::check(spec, &platform)?,
+            checked,
             backends,
             control_plane,
         })
@@ -101,7 +108,7 @@ impl<'a> Planner<'a> {
             plan.steps.insert(0, Step::StartReaper);
         }
         plan.steps
-            .extend([Step::Start, Step::Populate, Step::AddContext]);
+            .extend([Step::SetUp, Step::Start, Step::Populate, Step::AddContext]);
         Ok(plan)
     }
 

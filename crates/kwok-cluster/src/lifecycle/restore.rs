@@ -1,12 +1,14 @@
 //! Restoring a snapshot in etcd's own format.
 //!
 //! The old data is kept until the new data serves. Until then `etcd-old` exists, and is the cluster's real
-//! data or, if that is in an engine volume, a file with the volume's name.
+//! data or, if that is in an engine volume, a file with the volume's name. On a kind node the data stays there,
+//! and the file is empty.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use kwok_api::kwokctl::policy::Role;
 use kwok_api::kwokctl::{Component, Volume};
 use kwok_api::{Context, shell};
 use kwok_client::etcd::Etcd;
@@ -31,6 +33,8 @@ const UNPACKER: &str = "etcd-restore";
 enum Data {
     Directory(PathBuf),
     Volume(String),
+    /// On a kind node, beside the data in use.
+    Staged,
 }
 
 impl Locked {
@@ -75,6 +79,12 @@ impl Cluster {
                 path.display()
             ))
         };
+        if let Some(node) = &self.backends.node {
+            let unpack = unpack(&format!("the node {}", node.name()));
+            return format!(
+                "{unpack}# Stop every component\n# Put it in place of /var/lib/etcd\n{start}"
+            );
+        }
         if let Some(volume) = self.etcd_volume() {
             let (unpack, old) = (unpack("a new volume"), &volume.name);
             return format!("{unpack}{stop}# Put it in place of {old}\n{start}# Remove {old}\n");
@@ -90,7 +100,10 @@ impl Cluster {
         let old = self.old_data();
         if old.exists() {
             self.let_go_of_data().await?;
-            if old.is_dir() {
+            if let Some(node) = &self.backends.node {
+                node.put_etcd_data_back().await?;
+                files::remove(&old)?;
+            } else if old.is_dir() {
                 files::remove(&self.layout.etcd_data())?;
                 fs_err::rename(old, self.layout.etcd_data())?;
             } else {
@@ -203,7 +216,11 @@ impl Cluster {
         tool.arg("--data-dir").arg(&data);
         tools::run(tool).await?;
         fs_err::set_permissions(&data, PermissionsExt::from_mode(0o700))?;
-        Ok(Data::Directory(data))
+        let Some(node) = &self.backends.node else {
+            return Ok(Data::Directory(data));
+        };
+        node.boot().await?;
+        node.stage_etcd_data(&data).await.map(|()| Data::Staged)
     }
 
     /// Runs the tool in a container, since not every engine can copy files into a volume.
@@ -264,6 +281,17 @@ impl Cluster {
 
     /// A container may go on seeing the directory that it was made with, so etcd's is made anew.
     async fn let_go_of_data(&self) -> Result<()> {
+        if let Some(node) = &self.backends.node {
+            // Its files are within reach only while it runs.
+            node.boot().await?;
+            let components = self.component_set();
+            components
+                .stop(components.by_role(|role| role != Role::Store))
+                .await?;
+            return components
+                .stop(components.by_role(|role| role == Role::Store))
+                .await;
+        }
         self.stop_all().await?;
         let etcd = self.component(ETCD)?;
         self.backends.of(etcd).discard(ETCD).await
@@ -280,6 +308,7 @@ impl Cluster {
         }
         match self.etcd_volume() {
             Some(volume) => files::write_private(&self.old_data(), &volume.name)?,
+            None if self.backends.node.is_some() => files::write_private(&self.old_data(), "")?,
             None => {
                 // A restore is also the way back for data that was removed.
                 files::create_private_dir(&self.layout.etcd_data())?;
@@ -290,6 +319,11 @@ impl Cluster {
         match data {
             Data::Directory(data) => fs_err::rename(data, self.layout.etcd_data())?,
             Data::Volume(name) => self.use_volume(name)?,
+            Data::Staged => {
+                if let Some(node) = &self.backends.node {
+                    node.swap_etcd_data().await?;
+                }
+            }
         }
         self.start_all(wait).await?;
         reached("serving").await;
@@ -305,6 +339,9 @@ impl Cluster {
             let runtime = self.backends.of(etcd);
             let _ = runtime.discard(UNPACKER).await;
             let _ = runtime.prune_volumes(self.components()).await;
+        }
+        if let Some(node) = &self.backends.node {
+            let _ = node.discard_spare_etcd_data().await;
         }
         let _ = files::remove(&self.scratch());
     }

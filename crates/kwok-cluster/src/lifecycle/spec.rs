@@ -1,8 +1,10 @@
+use std::path::Path;
 use std::time::Duration;
 
 use kwok_api::kwokctl::{Additions, KwokctlConfiguration};
 use serde_json::Value;
 
+use crate::files;
 use crate::kubeconfig::UserKubeconfig;
 use crate::process::Identity;
 
@@ -28,4 +30,15 @@ pub struct ClusterSpec {
     pub verbosity: i32,
     /// For readiness, once the programs are there.
     pub wait: Duration,
+}
+
+impl ClusterSpec {
+    /// Never the one that `--from-kubeconfig` names: its current context is the user's way in, and stays.
+    pub(super) fn kubeconfig_to_edit(&self) -> Option<&UserKubeconfig> {
+        let real = |path: &Path| files::absolute(path).ok()?.canonicalize().ok();
+        let source = self.additions.options.from_kubeconfig.as_deref();
+        let source = source.and_then(|it| real(Path::new(it)));
+        let is_other = |it: &&UserKubeconfig| source.is_none() || source != real(it.target());
+        self.kubeconfig.as_ref().filter(is_other)
+    }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::reaper;
 use super::spec::ClusterSpec;
 use crate::checkpoint::checkpoint;
+use crate::control_plane::SetUp;
 use crate::error::{Context, bad_input};
 use crate::plan::Plan;
 use crate::plan::placeholders::CA_BUNDLE;
@@ -55,6 +56,15 @@ impl Cluster {
                 }
                 Step::WriteConfig(text) => files::write_private(&layout.config_file(), text)?,
                 Step::PrepareVolume(volume) => prepare_volume(volume)?,
+                Step::SetUp => {
+                    let set_up = SetUp {
+                        components: self.component_set(),
+                        artifacts: &self.artifacts()?,
+                        id: self.id(),
+                        wait: spec.wait,
+                    };
+                    self.control_plane.set_up(&set_up).await?;
+                }
                 Step::Start => {
                     checkpoint("written", reporter).await;
                     tokio::try_join!(self.start_all(spec.wait), self.link_kubectl())?;
@@ -69,7 +79,7 @@ impl Cluster {
                         Err(error) = self.untaint_ready_nodes() => return Err(error),
                     }
                 }
-                Step::AddContext => self.add_context(spec.kubeconfig.as_ref())?,
+                Step::AddContext => self.add_context(spec)?,
             }
         }
         checkpoint("context-added", reporter).await;
@@ -119,11 +129,12 @@ impl Cluster {
                 "Check or create the volume {}",
                 volume.host_path.display()
             )),
+            Step::SetUp => self.control_plane.describe_set_up(self.component_set()),
             Step::Start => self.describe_start() + &describe_manifests(plan),
             Step::Populate => (spec.nodes.iter())
                 .map(|nodes| comment(format_args!("Scale resource node to {nodes} replicas")))
                 .collect(),
-            Step::AddContext => (spec.kubeconfig.iter())
+            Step::AddContext => (spec.kubeconfig_to_edit().into_iter())
                 .map(|file| {
                     comment(format_args!(
                         "Add context {} to {}",

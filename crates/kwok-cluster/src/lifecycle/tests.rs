@@ -13,7 +13,7 @@ use crate::backends::{Backends, Programs};
 use crate::components::Components;
 use crate::control_plane::{Access, ControlPlane};
 use crate::error::ErrorKind;
-use crate::kubeconfig::Entry;
+use crate::kubeconfig::Context;
 use crate::names::{APISERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, SIMULATOR};
 use crate::plan::inputs::Inputs;
 use crate::plan::step::Step;
@@ -63,12 +63,12 @@ impl ControlPlane for Foreign {
         Ok(())
     }
 
-    fn admin_context(&self, _: Components<'_>) -> Result<Entry> {
-        Ok(Entry::default())
+    fn admin_context(&self, _: Components<'_>) -> Result<Context> {
+        Ok(Context::default())
     }
 
-    fn context_for(&self, _: Components<'_>, _: &Access) -> Result<Entry> {
-        Ok(Entry::default())
+    fn context_for(&self, _: Components<'_>, _: &Access) -> Result<Context> {
+        Ok(Context::default())
     }
 
     fn etcd(&self, _: Components<'_>) -> Option<EtcdAccess> {

@@ -16,6 +16,7 @@ pub(crate) mod needs;
 pub(crate) mod network;
 mod patches;
 pub(crate) mod placeholders;
+pub(crate) mod placement;
 mod routing;
 mod scrape;
 pub(crate) mod selection;
@@ -84,6 +85,7 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
         &hosts,
     )?);
     steps.extend(manifests::steps(inputs, &components, &mut policies)?);
+    placement::adapt(inputs, &hosts, &mut components, &mut steps, &mut warnings)?;
 
     let stored = |(component, mut policy): (&Component, Policy)| {
         // They have files of their own.

@@ -37,6 +37,8 @@ pub(crate) enum Step {
     /// The content of `kwok.yaml`.
     WriteConfig(String),
     PrepareVolume(Volume),
+    /// What the control plane needs outside the cluster's directory, such as a kind node.
+    SetUp,
     /// The control plane and the components, with the manifests in between.
     Start,
     /// Whatever the caller puts into a ready cluster, such as nodes.

@@ -105,7 +105,7 @@ fn plan_with(
     };
     plan(
         &inputs,
-        crate::control_plane::of_runtime("test").provision(&inputs),
+        crate::control_plane::of_runtime("test", inputs.layout).provision(&inputs),
     )
 }
 

@@ -3,6 +3,7 @@
 
 pub(crate) mod binary;
 mod container;
+pub(crate) mod kind;
 pub(crate) mod volumes;
 
 use std::path::PathBuf;
@@ -69,6 +70,11 @@ pub enum LogMode {
 #[async_trait]
 pub(crate) trait Runtime: Send + Sync {
     fn isolation(&self) -> Isolation;
+
+    /// Whether a component's host ports stay taken while it is stopped.
+    fn holds_ports(&self) -> bool {
+        false
+    }
 
     /// Checks that the backend can be used, and describes it for `export logs`.
     async fn probe(&self) -> Result<String>;
@@ -148,11 +154,7 @@ pub(crate) fn open(name: &str, layout: &Layout) -> Result<Box<dyn Runtime>> {
     }
     match name {
         "binary" => Ok(Box::new(binary::Binary::new(layout))),
-        _ if name.starts_with("kind") => Err(Error::of(ErrorKind::Unsupported, format!(
-            "the runtime \"{name}\" is not built yet"
-        ))
-        .hint("create a cluster with kind itself and install kwok into it: kwokctl get manifests | kubectl apply -f -")),
         _ => Err(Error::of(ErrorKind::Input, format!("unknown runtime \"{name}\""))
-            .hint("use one of: binary, docker, podman, nerdctl, lima, finch")),
+            .hint("use one of: binary, docker, podman, nerdctl, lima, finch, kind, kind-podman, kind-nerdctl, kind-lima, kind-finch, existing")),
     }
 }

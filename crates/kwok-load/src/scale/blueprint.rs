@@ -10,6 +10,7 @@ use kwok_engine::Template;
 use serde_json::Value;
 
 use super::address_functions::{add_cidr, add_ip};
+use super::neighbours::Marks;
 use super::parameters;
 use crate::Error;
 
@@ -51,6 +52,7 @@ pub struct Blueprint {
     has_chosen_addresses: bool,
     warnings: Vec<Diagnostic>,
     clock_offset: Duration,
+    marks: Marks,
 }
 
 fn builtin_resources() -> Result<Vec<Document>, Diagnostic> {
@@ -111,6 +113,7 @@ impl Blueprint {
             api_version: String::new(),
             kind: String::new(),
             clock_offset,
+            marks: Marks::default(),
             document,
             template,
             parameters,
@@ -143,6 +146,31 @@ impl Blueprint {
         }
     }
 
+    /// For a cluster that has real nodes. New ones get `annotation`, and the built-in template's get no pod
+    /// block: a controller manager that hands out blocks refuses to start over one outside its range.
+    #[doc(hidden)]
+    pub fn beside_real_nodes(&mut self, (key, value): (&str, &str)) {
+        self.marks.of_nodes = Some((key.to_owned(), value.to_owned()));
+        let built_in = builtin_resources().unwrap_or_default();
+        let blocks = built_in
+            .iter()
+            .map(|it| &it.value["parameters"]["podCIDRs"]);
+        let mut blocks = blocks.filter(|it| it.is_array());
+        if blocks.any(|it| *it == self.parameters["podCIDRs"]) {
+            self.parameters["podCIDRs"] = Value::Array(Vec::new());
+        }
+    }
+
+    /// Its objects get this label. Those without it are neither counted, replaced nor deleted.
+    #[doc(hidden)]
+    pub fn only_with_label(&mut self, (key, value): (&str, &str)) {
+        self.marks.owner = Some((key.to_owned(), value.to_owned()));
+    }
+
+    pub(super) fn owner(&self) -> Option<&(String, String)> {
+        self.marks.owner.as_ref()
+    }
+
     /// Whether `--param` says where a node's addresses begin.
     pub(super) fn has_chosen_addresses(&self) -> bool {
         self.has_chosen_addresses
@@ -162,7 +190,8 @@ impl Blueprint {
     }
 
     /// The namespace, if the kind has one.
-    pub(super) fn namespace(&self) -> &str {
+    #[doc(hidden)]
+    pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
@@ -206,6 +235,7 @@ impl Blueprint {
         if !metadata["namespace"].is_null() {
             metadata["namespace"] = self.namespace.as_str().into();
         }
+        self.marks.put_on(&mut object);
         Ok(object)
     }
 

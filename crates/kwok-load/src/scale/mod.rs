@@ -5,6 +5,7 @@ mod address_lock;
 mod blueprint;
 mod change;
 mod load;
+mod neighbours;
 mod node_addresses;
 mod node_ttl;
 mod options;

@@ -35,7 +35,8 @@ pub(super) async fn resize(
     let stalls = Stalls::of(client);
     let work = async {
         let set = find_set(stalls.client(), blueprint).await?;
-        let plan = Plan::new(set.members().await?, blueprint, options.replicas)?;
+        let (members, others) = (set.members().await?, set.names_of_others().await?);
+        let plan = Plan::new(members, others, blueprint, options.replicas)?;
         let change = Change {
             set: &set,
             plan: &plan,
@@ -67,6 +68,7 @@ async fn find_set(client: Client, blueprint: &Blueprint) -> Result<Set<'_>, Erro
         },
         resource,
         name: blueprint.set_name(),
+        owner: blueprint.owner(),
     })
 }
 

@@ -16,6 +16,8 @@ pub(super) struct Set<'a> {
     pub resource: Resource,
     pub namespace: &'a str,
     pub name: &'a str,
+    /// A label that members have too. With one, no other object is replaced.
+    pub owner: Option<&'a (String, String)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,11 +39,13 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) fn new(
         members: Vec<Member>,
+        mut taken: HashSet<String>,
         blueprint: &Blueprint,
         replicas: u64,
     ) -> Result<Self, Error> {
         // An object that is being deleted no longer counts, but still holds its name.
-        let taken: HashSet<String> = members.iter().map(|member| member.name.clone()).collect();
+        let is_of_another = taken.contains(&blueprint.name(0));
+        taken.extend(members.iter().map(|member| member.name.clone()));
         let mut keep = members;
         keep.retain(|member| member.deletion_timestamp.is_none());
         keep.sort_by(|a, b| a.age_order().cmp(&b.age_order()));
@@ -52,6 +56,9 @@ impl Plan {
             .filter(|&serial| taken.is_empty() || !taken.contains(&blueprint.name(serial)))
             .take(missing)
             .collect();
+        if create.len() < missing && is_of_another {
+            return Err(not_ours(&blueprint.name(0)));
+        }
         if create.len() < missing {
             let message = format!("{} is still being deleted", blueprint.name(0));
             let error = kwok_api::Error::of(ErrorKind::AlreadyExists, message);
@@ -65,6 +72,12 @@ impl Plan {
     }
 }
 
+fn not_ours(name: &str) -> Error {
+    let message = format!("{name} exists, and is someone else's");
+    let error = kwok_api::Error::of(ErrorKind::AlreadyExists, message);
+    error.hint("give the set another name").into()
+}
+
 impl Member {
     fn age_order(&self) -> (&str, usize, &str) {
         (&self.creation_timestamp, self.name.len(), &self.name)
@@ -73,17 +86,32 @@ impl Member {
 
 impl Set<'_> {
     pub(super) fn list(&self) -> Request {
-        Request::list(&self.resource, self.namespace)
-            .query("labelSelector", format!("{SET_LABEL}={}", self.name))
+        let owned = self.owner.map(|(key, value)| format!(",{key}={value}"));
+        let selector = format!("{SET_LABEL}={}{}", self.name, owned.unwrap_or_default());
+        Request::list(&self.resource, self.namespace).query("labelSelector", selector)
     }
 
     pub(super) async fn members(&self) -> Result<Vec<Member>, Error> {
+        self.read(self.list()).await
+    }
+
+    /// The names that must be left to objects of other owners.
+    pub(super) async fn names_of_others(&self) -> Result<HashSet<String>, Error> {
+        let Some((key, value)) = self.owner else {
+            return Ok(HashSet::new());
+        };
+        let list = Request::list(&self.resource, self.namespace);
+        let others = self.read(list.query("labelSelector", format!("{key}!={value}")));
+        Ok(others.await?.into_iter().map(|it| it.name).collect())
+    }
+
+    async fn read(&self, list: Request) -> Result<Vec<Member>, Error> {
         #[derive(Deserialize)]
         struct Item {
             metadata: Member,
         }
         let mut members = Vec::new();
-        let mut pages = self.client.pages(self.list().metadata_only());
+        let mut pages = self.client.pages(list.metadata_only());
         while let Some(page) = pages.next().await? {
             for item in page.raw_items() {
                 members.push(serde_json::from_str::<Item>(item)?.metadata);
@@ -108,6 +136,11 @@ impl Set<'_> {
             .client
             .send(Request::get(resource, namespace, name))
             .await?;
+        if (self.owner)
+            .is_some_and(|(key, value)| object::label(&live, key) != Some(value.as_str()))
+        {
+            return Err(not_ours(name));
+        }
         // A member by now: our own first attempt, or another scale's.
         if object::label(&live, SET_LABEL) != Some(self.name) {
             let replace = |object: &Value| {

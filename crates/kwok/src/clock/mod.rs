@@ -78,6 +78,7 @@ impl Cluster {
     /// Its virtual clock. On the real one, the error is [`ErrorKind::Unsupported`].
     pub fn clock(&self) -> Result<Clock> {
         let cluster = self.inspect()?;
+        cluster.require_own("a virtual clock")?;
         let shared = cluster.clock()?.ok_or_else(|| {
             let message = format!("the cluster \"{}\" is on the real clock", self.name());
             Error::of(ErrorKind::Unsupported, message)
