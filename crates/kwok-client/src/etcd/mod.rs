@@ -2,7 +2,7 @@
 
 mod access;
 pub(crate) mod grpc;
-mod keys;
+mod conditional;
 pub mod protobuf;
 pub mod ranges;
 
@@ -14,7 +14,8 @@ use kwok_api::{Error, ErrorKind};
 pub use self::access::{EtcdAccess, EtcdTls};
 pub use self::grpc::MAX_CALLS;
 use self::grpc::{Channel, Fault, Replies, within};
-pub use self::keys::{Entry, Expected};
+pub use self::conditional::Expected;
+pub use self::ranges::Entry;
 use self::protobuf::{Message, bytes, number};
 
 const REPLY_LIMIT: Duration = Duration::from_secs(120);

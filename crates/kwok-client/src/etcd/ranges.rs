@@ -7,6 +7,8 @@ use super::grpc::{Replies, within};
 use super::protobuf::{Message, bytes, number};
 use super::{Etcd, REPLY_LIMIT};
 
+const PAGE: u64 = 2000;
+
 /// The keys from `first` up to `end`. With no end, `first` alone.
 #[derive(Clone, Debug)]
 pub struct Span {
@@ -15,13 +17,19 @@ pub struct Span {
 }
 
 /// A key, at one revision.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Entry {
     pub key: String,
     /// Empty for a deleted key, or if only keys were asked for.
     pub value: Bytes,
     /// One at which the key existed in this state, or for a deleted key in its last.
     pub revision: u64,
+    pub create_revision: u64,
+    pub mod_revision: u64,
+    /// 1 for a key that has not changed since it was made.
+    pub version: u64,
+    /// etcd drops it when its time is up.
+    pub expires: bool,
 }
 
 #[derive(Debug)]
@@ -93,6 +101,18 @@ impl Etcd {
         })
     }
 
+    /// The keys in `directory` as they were at one moment, each without the directory and its slash.
+    pub async fn entries(&self, directory: &str) -> Result<Vec<(String, Entry)>, Error> {
+        let (mut all, mut rest, mut revision) = (Vec::new(), Some(Span::under(directory)), 0);
+        while let Some(span) = rest {
+            let page = self.read_page(&span, revision, PAGE, false).await?;
+            (rest, revision) = (page.rest, page.revision);
+            let named = |entry: Entry| (entry.key[directory.len() + 1..].to_owned(), entry);
+            all.extend(page.entries.into_iter().map(named));
+        }
+        Ok(all)
+    }
+
     /// Whether the key was there.
     pub async fn remove_key(&self, key: &str) -> Result<bool, Error> {
         let request = Span::key(key).message();
@@ -137,5 +157,9 @@ fn entry(reply: &Bytes, pair: &[u8], revision: u64) -> Entry {
         key: String::from_utf8_lossy(first(pair, 1)).into_owned(),
         value: reply.slice_ref(first(pair, 5)),
         revision,
+        create_revision: number(pair, 2),
+        mod_revision: number(pair, 3),
+        version: number(pair, 4),
+        expires: number(pair, 6) != 0,
     }
 }

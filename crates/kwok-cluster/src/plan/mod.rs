@@ -21,6 +21,7 @@ mod patches;
 pub(crate) mod placeholders;
 mod published;
 pub(crate) mod router;
+pub(crate) mod placement;
 mod routing;
 mod scrape;
 pub(crate) mod selection;
@@ -91,6 +92,7 @@ pub(crate) fn plan(inputs: &Inputs, provision: Vec<Step>) -> Result<Plan> {
     )?);
     steps.extend(router::add(inputs, &mut components, &mut policies)?);
     steps.extend(manifests::steps(inputs, &components, &mut policies)?);
+    placement::adapt(inputs, &hosts, &mut components, &mut steps, &mut warnings)?;
 
     let stored = |(component, mut policy): (&Component, Policy)| {
         // They have files of their own.

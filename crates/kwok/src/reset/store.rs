@@ -49,7 +49,7 @@ impl Store {
         let key = format!("{}/{}", self.prefix, write.key);
         match &write.put {
             Some((value, expected)) => self.etcd.put_if(&key, value, *expected).await.map(drop),
-            None => self.etcd.remove(&key).await,
+            None => self.etcd.remove_key(&key).await.map(drop),
         }
     }
 }
