@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod addresses;
+mod api_faults;
 mod assets;
 mod clock;
 mod cloud;
@@ -19,8 +20,8 @@ mod library;
 mod main_job;
 mod metrics;
 mod node_proxy;
-mod recordings;
 mod operators;
+mod recordings;
 mod released;
 mod reset;
 mod restores;

@@ -41,8 +41,8 @@ mod idle_flags;
 pub mod internal;
 mod launcher;
 mod overview;
-mod reset;
 mod recording;
+mod reset;
 mod route;
 mod scale;
 mod simulation;
@@ -60,10 +60,10 @@ pub use kwok_api::{Error, ErrorKind};
 #[doc(inline)]
 pub use kwok_engine::failure::FailureKind;
 pub use overview::{Census, Failing, Fullness, Overview};
-pub use reset::{Reset, State};
 #[doc(hidden)]
 pub use recording::Controls;
 pub use recording::{Recorded, Recorder, Recording, Replay, Replayed};
+pub use reset::{Reset, State};
 pub use route::{Route, Routed};
 pub use scale::{Scale, Scaled};
 pub use snapshot::{Export, Restored, Saved, Snapshot};

@@ -3,8 +3,8 @@
 mod cli;
 mod commands;
 mod context;
-mod help;
 mod forwarding;
+mod help;
 mod interruption;
 mod keyboard;
 mod printer;

@@ -17,7 +17,7 @@ const ROWS: [&[&str]; 9] = [
     &["kwok-server", "kwok-load"],
     &["kwok-sim", "kwok-cluster"],
     &["kwok"],
-    &["kwok-scenario"],
+    &["kwok-scenario", "kwok-faults"],
     &["kwokctl"],
 ];
 

@@ -146,7 +146,7 @@ pub struct Certificate {
 }
 
 /// Manifests that were written for a real cluster.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Install {
     /// Files, URLs and kustomizations. `{n}` is the program's version without its `v`.
@@ -156,7 +156,7 @@ pub struct Install {
 }
 
 /// A file of the component's that its manifests hold in a ConfigMap.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Configuration {
     /// Its name among the component's files.
@@ -168,7 +168,7 @@ pub struct Configuration {
     pub patch: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Service {
     pub namespace: String,
@@ -178,7 +178,7 @@ pub struct Service {
 }
 
 /// Additions for one way of running a component.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Variant {
     #[serde(skip_serializing_if = "is_default")]
@@ -192,7 +192,7 @@ pub struct Variant {
     pub patch: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct LogArgs {
     pub debug: Vec<String>,
@@ -201,7 +201,7 @@ pub struct LogArgs {
 }
 
 /// A change to another component, for some versions of it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Change {
     pub component: String,

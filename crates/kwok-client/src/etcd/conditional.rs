@@ -36,5 +36,4 @@ impl Etcd {
             .bytes(txn::SUCCESS, Message::default().bytes(txn::PUT, put));
         self.transaction(request).await
     }
-
 }

@@ -1,8 +1,8 @@
 //! The one way to a running etcd: its gRPC API. Field numbers are those of etcd's rpc.proto.
 
 mod access;
-pub(crate) mod grpc;
 mod conditional;
+pub(crate) mod grpc;
 pub mod protobuf;
 pub mod ranges;
 
@@ -12,11 +12,11 @@ use bytes::Bytes;
 use kwok_api::{Error, ErrorKind};
 
 pub use self::access::{EtcdAccess, EtcdTls};
+pub use self::conditional::Expected;
 pub use self::grpc::MAX_CALLS;
 use self::grpc::{Channel, Fault, Replies, within};
-pub use self::conditional::Expected;
-pub use self::ranges::Entry;
 use self::protobuf::{Message, bytes, number};
+pub use self::ranges::Entry;
 
 const REPLY_LIMIT: Duration = Duration::from_secs(120);
 /// Compacting and defragmenting go through the whole database.

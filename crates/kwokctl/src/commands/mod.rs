@@ -4,6 +4,7 @@ mod completion;
 mod config;
 mod create;
 mod delete;
+mod explore;
 mod export;
 mod fail;
 mod get;
@@ -11,8 +12,9 @@ mod kectl;
 mod logs;
 mod manifests;
 mod port_forward;
-mod reset;
+mod proxy;
 mod recording;
+mod reset;
 mod route;
 mod run;
 mod scale;
@@ -64,6 +66,10 @@ pub(crate) enum Command {
     Time(time::Args),
     /// Play a scenario on clusters of its own, and write the results and a report
     Run(run::Args),
+    /// Stand between a client and the apiserver, with faults, and sum up its requests
+    Proxy(proxy::Args),
+    /// Find a controller's bugs: run it with one fault after another, and compare where it ends
+    Explore(Box<explore::Args>),
     /// View or tidy the configuration
     #[command(subcommand)]
     Config(config::Args),
@@ -117,6 +123,8 @@ impl Command {
             Self::Reset(args) => reset::run(args, context).await,
             Self::Time(args) => time::run(args, context).await,
             Self::Run(args) => run::run(args, context).await,
+            Self::Proxy(args) => proxy::run(args, context).await,
+            Self::Explore(args) => explore::run(*args, context).await,
             Self::Config(args) => config::run(args, context),
             Self::Stage(args) => stage::run(args, context).await,
             Self::Logs(args) => logs::run(args, context).await,
