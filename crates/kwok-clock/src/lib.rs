@@ -2,7 +2,7 @@
 //!
 //! Virtual time is real time plus an offset, which is in a file that every member maps. The launcher
 //! gives a program a vDSO that adds it. A driver waits until every thread of every member is asleep,
-//! raises the offset, and interrupts their waits. docs/clock.md has the user's view.
+//! raises the offset, and interrupts their waits. docs/concepts/clock.md has the user's view.
 //!
 //! This crate serves our other crates, and promises nothing to anyone else.
 

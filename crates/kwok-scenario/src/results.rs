@@ -1,4 +1,4 @@
-//! `results.json`. docs/scenarios.md defines each measure.
+//! `results.json`. docs/concepts/scenarios.md defines each measure.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Generates docs/commands.md and docs/options.md, and fails when they are stale.
+//! Generates docs/reference/commands.md and docs/reference/options.md, and fails when they are stale.
 
 use std::fmt::Write;
 use std::path::Path;

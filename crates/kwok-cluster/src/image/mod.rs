@@ -14,7 +14,7 @@ use tar::{EntryType, Header};
 use crate::artifacts::{find_executable, fingerprint, go_arch, search_path, short_hash};
 use crate::{Error, Result};
 
-/// What an image with a shell has in `/bin`, as far as this machine has them. docs/runtimes.md repeats the list.
+/// What an image with a shell has in `/bin`, as far as this machine has them. docs/concepts/runtimes.md repeats the list.
 pub const TOOLS: &[&str] = &[
     "sh", "bash", "cat", "cp", "date", "echo", "env", "false", "grep", "head", "hostname", "id",
     "ls", "mkdir", "nc", "printf", "rm", "sed", "sleep", "socat", "stty", "tail", "tar", "tee",
@@ -282,7 +282,7 @@ mod tests {
     fn the_manual_lists_the_tools() {
         let manual = std::fs::read_to_string(concat!(
             env!("CARGO_MANIFEST_DIR"),
-            "/../../docs/runtimes.md"
+            "/../../docs/concepts/runtimes.md"
         ))
         .unwrap();
         assert!(

@@ -1,4 +1,4 @@
-//! The arguments of etcd, the Kubernetes servers and the simulator. docs/tuning.md gives the reason for
+//! The arguments of etcd, the Kubernetes servers and the simulator. docs/reference/tuning.md gives the reason for
 //! each choice that is made for speed.
 
 use kwok_api::kwokctl::Component;

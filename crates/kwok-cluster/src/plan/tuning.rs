@@ -1,4 +1,4 @@
-//! Settings that save the control plane's CPU. docs/tuning.md has each with its reason, and the way to undo it.
+//! Settings that save the control plane's CPU. docs/reference/tuning.md has each with its reason, and the way to undo it.
 
 use super::draft::Draft;
 use super::settings::TOKEN_FLAG;
