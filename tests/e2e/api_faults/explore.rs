@@ -296,7 +296,7 @@ fn the_deployment_and_job_controllers_raise_no_false_alarm() {
     );
 
     // This one is real: shown a Job from before its pods, the controller runs the finished Job again.
-    let found = outcome(explore().words("--only stale --max-runs 3 --patience 1m"));
+    let found = outcome(explore().words("--replay stale:2:1 --patience 1m"));
     let again = "stale:2:1 duplicate Pod default/work-*".to_owned();
     assert_eq!(findings(&found), [again].into(), "{found:#}");
     let (_, after_restart) = text(&found["findings"][0]["log"])
