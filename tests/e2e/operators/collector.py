@@ -1,4 +1,5 @@
-#!/usr/bin/env python3
+#!/usr/bin/env -S PATH=/usr/local/bin:/opt/homebrew/bin:/usr/bin:${PATH} python3
+# One test runs it with almost nothing on PATH.
 """Takes Jaeger's flags, and says when the apiserver's traces reach its OTLP port."""
 
 import socket
