@@ -11,26 +11,33 @@ fn main() {
         return;
     }
     println!("cargo::rustc-cfg=has_clock");
-    link(
+    build(
         "vdso",
-        "-nostdlib -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables \
-         -Wl,-T,guest/vdso.ld,--hash-style=both,--no-undefined,--build-id=none,-soname,linux-vdso.so.1",
+        "-ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables",
+        "-nostdlib -Wl,-T,guest/vdso.ld,--hash-style=both,--no-undefined,--build-id=none,-soname,linux-vdso.so.1",
     );
-    link("preload", "-U_FORTIFY_SOURCE -ldl");
+    build("preload", "-U_FORTIFY_SOURCE", "-ldl");
 }
 
-fn link(name: &str, flags: &str) {
-    let directory = env::var_os("OUT_DIR").expect("cargo sets it");
+/// In two steps, since Zig's compiler has no C headers under `-nostdlib`.
+fn build(name: &str, compile: &str, link: &str) {
+    let output = Path::new(&env::var_os("OUT_DIR").expect("cargo sets it")).join(name);
+    let (object, source) = (output.with_extension("o"), format!("guest/{name}.c"));
     let compiler = cc::Build::new().opt_level(2).debug(false).get_compiler();
-    let status = compiler
-        .to_command()
-        .args(["-shared", "-fPIC", "-s", "-o"])
-        .arg(Path::new(&directory).join(format!("{name}.so")))
-        .arg(format!("guest/{name}.c"))
-        .args(flags.split_whitespace())
-        .status();
-    assert!(
-        status.expect("the C compiler runs").success(),
-        "guest/{name}.c does not build"
+    let run = |mode: &[&str], input: &Path, output: &Path, flags: &str| {
+        let mut command = compiler.to_command();
+        command.args(mode).arg("-o").args([output, input]);
+        let status = command.args(flags.split_whitespace()).status();
+        assert!(
+            status.expect("the C compiler runs").success(),
+            "{source} does not build"
+        );
+    };
+    run(&["-c", "-fPIC"], Path::new(&source), &object, compile);
+    run(
+        &["-shared", "-s"],
+        &object,
+        &output.with_extension("so"),
+        link,
     );
 }

@@ -24,7 +24,7 @@ macro_rules! options {
         #[serde(default, rename_all = "camelCase")]
         #[non_exhaustive]
         pub struct KwokOptions {$(
-            $(#[doc = $help])?
+            $(#[schemars(description = $help)])?
             $(#[$serde])*
             pub $name: $type,
         )*}

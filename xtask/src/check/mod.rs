@@ -38,7 +38,14 @@ fn lint_workflows() -> Result<()> {
         "actionlint",
         &[".github/workflows/ci.yml", ".github/workflows/release.yml"],
     )?;
-    lint("shellcheck", &["packaging/action.sh", ".ci/run"])
+    lint(
+        "shellcheck",
+        &[
+            "packaging/action.sh",
+            ".ci/run",
+            "xtask/rustc-with-cfg-select.sh",
+        ],
+    )
 }
 
 /// A program from a crate, built into the test cache once. Optimising it would take longer than all its runs.

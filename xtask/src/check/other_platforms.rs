@@ -27,9 +27,18 @@ pub(super) fn compile() -> Result<()> {
         )
         .env("CARGO", toolchain.join("cargo"))
         .env("RUSTC", toolchain.join("rustc"))
+        .env(
+            "RUSTC_WRAPPER",
+            repository("xtask/rustc-with-cfg-select.sh"),
+        )
         .args("check --quiet --locked --ignore-rust-version --keep-going".split(' '))
         .args("--workspace --exclude=kwok-tests --exclude=xtask".split(' '))
         .args(TARGETS.map(|target| format!("--target={target}")))
+        // mimalloc's C needs Apple's SDK, and nothing is linked.
+        .args([
+            "--config",
+            "target.aarch64-apple-darwin.mimalloc.rustc-link-lib=[]",
+        ])
         .arg("--target-dir")
         .arg(repository("target/other-platforms"));
     cargo::run(&mut check)

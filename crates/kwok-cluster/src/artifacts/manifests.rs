@@ -12,7 +12,7 @@ use crate::{Result, files};
 
 enum Source<'a> {
     Local(&'a str),
-    Url(Download),
+    Url(Box<Download>),
     /// In a Git repository.
     Kustomization(&'a str),
 }
@@ -25,12 +25,12 @@ impl<'a> Source<'a> {
         } else if is_in_repository {
             Self::Kustomization(source)
         } else if source.contains("://") {
-            Self::Url(Download {
+            Self::Url(Box::new(Download {
                 url: parse_url(source)?,
                 checksum: Checksum::NotExpected,
                 member: None,
                 companions: &[],
-            })
+            }))
         } else {
             Self::Local(source)
         })
