@@ -1,4 +1,4 @@
-//! The token that built-in components use in place of a certificate.
+//! Settings that differ from stock: the built-in components' token, and feature gates.
 
 use kwok_tests::Cluster;
 
@@ -16,6 +16,18 @@ fn the_token_is_the_same_user_as_the_certificate() {
     let seen = cluster.kubectl(WHO).env("KUBECONFIG", with_token).ok();
     assert_eq!(seen, cluster.kubectl(WHO).ok());
     assert!(seen.starts_with("kwok-admin"), "{seen}");
+}
+
+#[test]
+fn a_watch_that_names_no_version_begins_with_what_there_is() {
+    let cluster = Cluster::shared();
+    // Moves etcd past all that the cache of ConfigMaps has seen.
+    cluster
+        .kubectl("create serviceaccount after-the-config-maps")
+        .ok();
+    let watch = "/api/v1/namespaces/kube-system/configmaps?watch=true&timeoutSeconds=5";
+    let events = cluster.kubectl("get --raw").arg(watch).ok();
+    assert!(events.starts_with(r#"{"type":"ADDED""#), "{events}");
 }
 
 #[test]

@@ -82,6 +82,7 @@ impl Page {
             .context(format_args!("cannot map {}", path.display()))
     }
 
+    #[cfg(has_clock)]
     pub(crate) fn address(&self) -> usize {
         self.0.addr().get()
     }

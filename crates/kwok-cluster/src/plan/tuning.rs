@@ -2,7 +2,7 @@
 
 use super::draft::Draft;
 use super::settings::TOKEN_FLAG;
-use crate::names::APISERVER;
+use crate::names::{APISERVER, ETCD};
 use crate::pki::TOKEN_FILE;
 use crate::runtime::Isolation;
 
@@ -33,15 +33,26 @@ pub(super) fn apiserver(server: &mut Draft) {
 pub(super) fn feature_gates(draft: &Draft) -> Option<String> {
     let (inputs, name) = (draft.inputs, draft.component.name.as_str());
     let given = inputs.settings.options.kube_feature_gates.as_deref();
-    let knows_them = name == APISERVER
-        && matches!(draft.version(), Some((1, 34, _)))
-        && !inputs.settings.user_gives(APISERVER, "emulated-version");
+    let is_ours_to_set =
+        name == APISERVER && !inputs.settings.user_gives(APISERVER, "emulated-version");
+    let version = draft.version().filter(|_| is_ours_to_set);
+    let knows_them = matches!(version, Some((1, 34, _)));
+    // With it, a watch that names no version waits for a report that such an etcd never sends, and ends in 504.
+    let breaks_watches = matches!(version, Some((1, 32 | 34, _))) && !etcd_reports_progress(draft);
     let is_open =
         |gate: &&str| given.is_none_or(|given| !given.contains(gate) && !given.contains("AllBeta"));
     let ours = POLLING_GATES.into_iter().filter(|_| knows_them);
+    let ours = ours.chain(breaks_watches.then_some("WatchList"));
     let ours = ours.filter(is_open).map(|gate| format!("{gate}=false"));
     let all: Vec<String> = ours.chain(given.map(str::to_owned)).collect();
     (!all.is_empty()).then(|| all.join(","))
+}
+
+/// As the apiserver judges it. An unknown version counts as the newest.
+fn etcd_reports_progress(draft: &Draft) -> bool {
+    let etcd = draft.inputs.programs.get(ETCD);
+    let version = etcd.and_then(|it| it.version.as_ref());
+    !version.is_some_and(|it| matches!((it.major, it.minor, it.patch), (3, 4, ..31) | (3, 5, ..13)))
 }
 
 /// Trades memory for CPU until the program holds its share of the machine's memory.

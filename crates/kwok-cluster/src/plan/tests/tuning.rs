@@ -34,6 +34,21 @@ fn our_gates_go_only_to_an_apiserver_that_knows_them_and_yield_to_the_users() {
 }
 
 #[test]
+fn streamed_lists_are_off_only_where_etcd_cannot_serve_them() {
+    for (kube, etcd, is_off) in [
+        ("1.34.3", "3.4.16", true),
+        ("1.32.1", "3.5.12", true),
+        ("1.34.3", "3.4.31", false),
+        ("1.34.3", "3.5.13", false),
+        ("1.33.1", "3.4.16", false),
+    ] {
+        let plan = try_plan("", &Isolation::None, kube, etcd).unwrap();
+        let gates = args_of(&plan, APISERVER, "--feature-gates").concat();
+        assert_eq!(gates.contains("WatchList=false"), is_off, "{kube} {etcd}");
+    }
+}
+
+#[test]
 fn only_a_virtual_clock_gives_up_fsync_and_timed_collection() {
     for (clock, etcd, unsynced, variables) in [
         ("real", "3.5.16", 0, ["400", "3072MiB"]),
