@@ -345,6 +345,7 @@ impl Download {
 fn unavailable(request: &Request, tried: Vec<String>, pin: Option<Source>) -> Error {
     let name = request.program.name;
     let wanted = match request.floor() {
+        Some((0, 0)) => name.to_string(),
         Some((major, minor)) => format!("{name} {major}.{minor} or later"),
         None => format!("{name} {}", request.version),
     };
