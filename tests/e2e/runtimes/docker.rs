@@ -85,8 +85,7 @@ fn an_unusable_engine_says_why_and_detection_passes_it_over() {
             "is not installed",
         );
     }
-    assert_says(create("kind"), "kwokctl get manifests");
-    for runtime in ["docker", "docker-cli"] {
+    for runtime in ["docker", "docker-cli", "kind"] {
         assert_says(create(runtime), "docker is not running");
     }
     let detected = sandbox
