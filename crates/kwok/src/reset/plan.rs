@@ -288,6 +288,29 @@ mod tests {
     }
 
     #[test]
+    fn the_apiservers_own_service_stays_though_the_mark_is_older() {
+        let marked = objects(&[("namespaces/default", json!({"metadata": {"uid": OWNER}}))]);
+        let mut now = marked.clone();
+        for (key, value) in [
+            ("services/specs/default/kubernetes", ""),
+            ("services/specs/default/kubernetes-2", ""),
+            ("ipaddresses/10.96.0.1", "\x1a\x07default\x22\x0akubernetes"),
+            (
+                "ipaddresses/10.96.0.2",
+                "\x1a\x07default\x22\x0ckubernetes-2",
+            ),
+        ] {
+            now.insert(key.to_owned(), value.into());
+        }
+        let plan = Target::new(&marked).plan(&live(now), Round::First);
+        let removed = [
+            "ipaddresses/10.96.0.2",
+            "services/specs/default/kubernetes-2",
+        ];
+        assert_eq!(Vec::from_iter(plan.changes.keys()), removed);
+    }
+
+    #[test]
     fn a_uid_that_is_a_name_stays_and_a_circle_of_owners_ends() {
         let owned = |uid, by| json!({"metadata": {"uid": uid, "ownerReferences": [{"uid": by}]}});
         let named = format!("b/{OWNER}");

@@ -8,6 +8,8 @@ use super::stored::{self, MANAGED_FIELDS, METADATA};
 pub(super) const DEFINITIONS: &str = "apiextensions.k8s.io/customresourcedefinitions/";
 const NODES: &str = "minions/";
 const NODE_LEASES: &str = "leases/kube-node-lease/";
+/// The namespace and name in an IPAddress's `parentRef`, as protobuf.
+const OWN_SERVICE: &[u8] = b"\x1a\x07default\x22\x0akubernetes";
 const STATUS: u64 = 3;
 const HEARTBEAT_TIMES: &[u64] = &[STATUS, 4, 3];
 const FINALIZERS: &[u64] = &[METADATA, 14];
@@ -69,6 +71,15 @@ pub(super) fn made_for(key: &str, entry: &Entry) -> Option<String> {
             if entry.version == 1 =>
         {
             Some(format!("namespaces/{namespace}"))
+        }
+        // The apiserver makes its own Service only once it is ready.
+        ["services", _, "default", "kubernetes"]
+        | ["endpointslices", "default", "kubernetes"]
+        | ["servicecidrs", "kubernetes"] => Some("namespaces/default".to_owned()),
+        ["ipaddresses", _]
+            if (entry.value.windows(OWN_SERVICE.len())).any(|it| it == OWN_SERVICE) =>
+        {
+            Some("namespaces/default".to_owned())
         }
         _ => None,
     }
