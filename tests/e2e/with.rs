@@ -1,6 +1,5 @@
 //! `kwokctl with`, and the library under it.
 
-use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
@@ -96,45 +95,36 @@ fn two_run_at_once_and_neither_a_signal_nor_a_kill_leaves_anything() {
 
 #[test]
 fn on_a_terminal_the_command_reads_it_and_hears_ctrl_c_once() {
+    // A Python handler would not run for a signal that comes just before a read. The pipe gets a byte for each.
     const SCRIPT: &str = r#"
-import os, signal, subprocess
-heard = []
-signal.signal(signal.SIGINT, lambda *_: (heard.append(1), os.write(1, b"heard\n")))
+import os, select, signal, subprocess
+signals, wakeup = os.pipe()
+os.set_blocking(wakeup, False)
+signal.set_wakeup_fd(wakeup)
+signal.signal(signal.SIGINT, lambda *_: None)
 child = subprocess.Popen(["sleep", "900"], start_new_session=True)
 with open("pids", "w") as pids:
     print(os.getppid(), child.pid, file=pids)
 print("started", flush=True)
-while line := input():
-    print(f"{line}:{len(heard)}.", flush=True)
+heard = 0
+while True:
+    if signals in select.select([signals, 0], [], [])[0]:
+        heard += len(os.read(signals, 1))
+        print("heard", flush=True)
+    else:
+        print(f"{input()}:{heard}.", flush=True)
 "#;
     let sandbox = Cluster::unborn();
-    let (mut terminal, other_end) = pty_process::blocking::open().unwrap();
-    let wanted = Sandbox::kwokctl(&sandbox, "with --wait 5m -- python3 -c")
-        .arg(SCRIPT)
-        .into_std();
     // The shell stays, or the terminal would hang up on the command and do kwokctl's work.
-    let mut command = pty_process::blocking::Command::new("sh")
+    let terminal = sandbox
+        .command("sh")
         .args(["-c", r#"trap : INT; "$@"; read -r _"#, "sh"])
-        .arg(wanted.get_program())
-        .args(wanted.get_args())
-        .current_dir(sandbox.path(""));
-    for (name, value) in wanted.get_envs() {
-        command = match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-    let mut shell = command.spawn(other_end).unwrap();
-    let mut exchange = |keys: &str, until: &str| {
-        terminal.write_all(keys.as_bytes()).unwrap();
-        let mut screen = Vec::new();
-        while !String::from_utf8_lossy(&screen).contains(until) {
-            let mut byte = [0];
-            let read = terminal.read_exact(&mut byte);
-            assert!(read.is_ok(), "{}", String::from_utf8_lossy(&screen));
-            screen.extend(byte);
-        }
-        String::from_utf8_lossy(&screen).into_owned()
+        .words("kwokctl with --wait 5m -- python3 -c")
+        .arg(SCRIPT)
+        .on_terminal();
+    let exchange = |keys: &str, until: &str| {
+        terminal.press(keys);
+        terminal.read_until(until)
     };
     exchange("", "started");
     let pids = sandbox.read("pids");
@@ -151,8 +141,7 @@ while line := input():
     eventually("the command's child to end", || {
         !is_running(&sandbox, child)
     });
-    shell.kill().unwrap();
-    shell.wait().unwrap();
+    drop(terminal);
     assert_leaves_nothing(&sandbox);
 }
 

@@ -65,7 +65,7 @@ impl Cmd {
         self
     }
 
-    /// For tests that need pipes, a terminal or another user.
+    /// For tests that need pipes or another user.
     pub fn into_std(self) -> Command {
         self.0
     }

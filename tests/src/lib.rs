@@ -13,6 +13,7 @@ mod poll;
 mod python;
 pub mod released;
 mod sandbox;
+mod terminal;
 pub mod timers;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -28,6 +29,7 @@ pub use http::{Reply, WebServer, http_get};
 pub use poll::{DEADLINE, Outcome, block_on, eventually, eventually_async, eventually_within};
 pub use python::python_with;
 pub use sandbox::Sandbox;
+pub use terminal::Terminal;
 
 /// A path in the source tree, such as `examples/crash-loop`.
 pub fn repository(relative: &str) -> PathBuf {

@@ -1,8 +1,5 @@
-use std::io::{BufRead, BufReader, Write};
-
 use futures::StreamExt;
 use kwok_tests::{Cluster, block_on, eventually, free_port};
-use pty_process::{Size, blocking};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 
 use super::over;
@@ -46,35 +43,14 @@ pub(super) fn streams_and_exit_codes(cluster: &Cluster, websockets: &str) {
 pub(super) fn terminal(cluster: &Cluster, websockets: &str) {
     let script = "size() { until [ \"$(stty size)\" = \"$1\" ]; do sleep 0.1; done; echo \"is $1\"; }; \
         size '30 100'; size '40 120'; read -r line; echo \"read $line\"; exit 4";
-    let kubectl = over(
-        websockets,
-        cluster.kubectl("exec -it web -c app -- sh -c").arg(script),
-    )
-    .into_std();
-    let (terminal, device) = blocking::open().unwrap();
-    terminal.resize(Size::new(30, 100)).unwrap();
-    let mut child = blocking::Command::new(kubectl.get_program())
-        .args(kubectl.get_args())
-        .envs(
-            kubectl
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        )
-        .spawn(device)
-        .unwrap();
-    let mut lines = BufReader::new(&terminal).lines().map_while(Result::ok);
-    let mut expect = |text: &str| {
-        assert!(
-            lines.any(|line| line.contains(text)),
-            "the terminal never showed {text:?}"
-        )
-    };
-    expect("is 30 100");
-    terminal.resize(Size::new(40, 120)).unwrap();
-    expect("is 40 120");
-    (&terminal).write_all(b"keys\r").unwrap();
-    expect("read keys");
-    assert_eq!(child.wait().unwrap().code(), Some(4));
+    let kubectl = cluster.kubectl("exec -it web -c app -- sh -c").arg(script);
+    let terminal = over(websockets, kubectl).on_terminal();
+    terminal.read_until("is 30 100");
+    terminal.resize(40, 120);
+    terminal.read_until("is 40 120");
+    terminal.press("keys\r");
+    terminal.read_until("read keys");
+    assert_eq!(terminal.exit_code(), Some(4));
 }
 
 /// The apiserver passes a v4 WebSocket, as Python's and JavaScript's clients open it, straight on.

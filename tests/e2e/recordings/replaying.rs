@@ -1,11 +1,9 @@
 //! Upstream's files, failures, and the keys.
 
-use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
 use kwok_api::object;
 use kwok_tests::{Cluster, corpus, eventually};
-use pty_process::blocking;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -147,28 +145,13 @@ fn a_replay_tells_what_failed_and_obeys_keys() {
     cluster.wait_phase("default", "after", "Running");
 
     cluster.write("keys.yaml", change(3, "patch", "good", json!({"d": "4"})));
-    let kwokctl = cluster
+    let terminal = cluster
         .kwokctl("kectl snapshot replay --path keys.yaml --speed 0.001")
-        .into_std();
-    let (terminal, device) = blocking::open().unwrap();
-    let mut child = blocking::Command::new(kwokctl.get_program())
-        .args(kwokctl.get_args())
-        .current_dir(cluster.path(""))
-        .envs(
-            kwokctl
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        )
         .env("TERM", "dumb")
-        .spawn(device)
-        .unwrap();
-    let mut lines = BufReader::new(&terminal).lines().map_while(Result::ok);
-    let mut press = |keys: &str, text: &str| {
-        (&terminal).write_all(keys.as_bytes()).unwrap();
-        assert!(
-            lines.any(|line| line.contains(text)),
-            "the terminal never showed {text:?}"
-        );
+        .on_terminal();
+    let press = |keys: &str, text: &str| {
+        terminal.press(keys);
+        terminal.read_until(text);
     };
     press("", "Replaying changes");
     press(" ", "Paused");
@@ -178,6 +161,6 @@ fn a_replay_tells_what_failed_and_obeys_keys() {
     std::thread::sleep(Duration::from_secs(1));
     assert_eq!(data()["d"], Value::Null);
     press("\r", "Replayed 0 objects and 1 changes");
-    assert!(child.wait().unwrap().success());
+    assert_eq!(terminal.exit_code(), Some(0));
     assert_eq!(data()["d"], "4");
 }
